@@ -57,6 +57,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 lazuli_library(ir)
 lazuli_library(passes)
 lazuli_library(lowering)
+lazuli_library(backend)
 lazuli_library(cpu USES pytorch)
 lazuli_library(reference USES pytorch)
 if(TARGET pjrt_header)
@@ -72,8 +73,8 @@ lazuli_library(jit SOURCES python/llvmlite_jit.cpp USES pytorch)
 lazuli_library(python EXCEPT python/llvmlite_jit.cpp USES pytorch)
 
 # All that registers nothing with PyTorch, and so may be in one process twice: in the extension and in the tests.
-set(LAZULI_CORE lazuli_support lazuli_ir lazuli_passes lazuli_lowering lazuli_cpu lazuli_reference lazuli_pjrt
-                lazuli_trace lazuli_jit ${CMAKE_DL_LIBS})
+set(LAZULI_CORE lazuli_support lazuli_ir lazuli_passes lazuli_lowering lazuli_backend lazuli_cpu lazuli_reference
+                lazuli_pjrt lazuli_trace lazuli_jit ${CMAKE_DL_LIBS})
 
 Python_add_library(_XLAC MODULE WITH_SOABI)
 target_link_libraries(_XLAC PRIVATE ${LAZULI_CORE} lazuli_discovery lazuli_explain lazuli_device lazuli_python pytorch)

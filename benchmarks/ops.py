@@ -77,6 +77,7 @@ OPS: dict[str, dict[str, Op]] = {
         "triu": lambda o: o.x.triu(),
         "pad": lambda o: F.pad(o.images, (1, 1, 1, 1)),
         "pad_reflect": lambda o: F.pad(o.images, (1, 1, 1, 1), "reflect"),
+        "pad_circular": lambda o: F.pad(o.images, (2, 2, 2, 2), "circular"),
         "pixel_shuffle": lambda o: F.pixel_shuffle(o.images, 2),
     },
     "indexing": {
@@ -99,6 +100,7 @@ OPS: dict[str, dict[str, Op]] = {
         "average_pool": lambda o: F.avg_pool2d(o.images, 2),
         "nearest": lambda o: F.interpolate(o.images, scale_factor=2),
         "bilinear": lambda o: F.interpolate(o.images, scale_factor=2, mode="bilinear"),
+        "antialiased": lambda o: F.interpolate(o.images, scale_factor=0.5, mode="bilinear", antialias=True),
         "grid_sample": lambda o: F.grid_sample(o.images, o.grid, align_corners=False),
     },
     "product": {
@@ -110,6 +112,10 @@ OPS: dict[str, dict[str, Op]] = {
         "convolution": lambda o: F.conv2d(o.images, o.filters, padding=1),
         "depthwise": lambda o: F.conv2d(o.images, o.filters[:, :1], padding=1, groups=32),
         "attention": lambda o: F.scaled_dot_product_attention(o.heads, o.heads, o.heads),
+    },
+    "fourier": {
+        "rfft": lambda o: torch.fft.rfft(o.x),
+        "fft2": lambda o: torch.fft.fft2(o.images),
     },
     "random": {
         "uniform": lambda o: torch.rand_like(o.x),

@@ -79,6 +79,7 @@ struct MemoryUse {
 struct Traits {
   bool compiles_each_shape = false;  // Else a new shape reuses the kernels that it has.
   bool is_accelerator = false;
+  bool exchanges_in_graphs = false;  // It runs an Exchange among other nodes, through the `Group` that this names.
 };
 
 // For people: a graph as a device would rewrite it, and which nodes would be computed together.
@@ -109,6 +110,12 @@ class Device {
   // inputs with the types and layouts of `inputs`. May take Python's global lock.
   virtual std::unique_ptr<Executable> compile(const ir::Graph& graph, std::span<const BufferPtr> inputs,
                                               std::span<const Donation> donations) = 0;
+  // For a graph that is one Exchange among `ranks`, of which this device is the first. The executable takes an input,
+  // and gives a result, for each in turn. Null unless the device can reach them all by itself.
+  virtual std::unique_ptr<Executable> compile_for_ranks(const ir::Graph& /*graph*/,
+                                                        std::span<Device* const> /*ranks*/) {
+    return nullptr;
+  }
   // Whether the executables that live hold so much of something scarce that some should go before the next is made.
   virtual bool is_crowded() { return false; }
   // What `compile` would make of the same, without compiling.

@@ -12,6 +12,10 @@
 namespace lazuli::cpu {
 namespace {
 
+// Kernels that advance together each write their part of this much memory in turn.
+constexpr int64_t kSliceBytes = 32 << 10;
+constexpr int64_t kFewestSlices = 16;
+
 bool has_kernel(const Step& step) { return std::ranges::any_of(step.nest.members, &Member::stored); }
 
 // The F32 values that a nest reads or writes from first element to last, in the order of its loops.
@@ -46,10 +50,14 @@ void choose_method(Program::Instruction& instruction, const LaidOutGraph& graph,
   if (!instruction.product) instruction.product = std::make_unique<Gemm>(product);
 }
 
-// A step's product or sweep, if it has one.
+// A step's product, sweep or exchange, if it has one.
 Program::Instruction routine_of(const Step& step, const LaidOutGraph& graph, const MemoryPlan& plan,
                                 const Target& target) {
   Program::Instruction instruction;
+  if (step.exchange) {
+    instruction.exchange = std::make_unique<ir::Node>(graph.graph[*step.exchange]);
+    instruction.places = {plan.places[*step.exchange]};
+  }
   const std::optional<ir::Id> routine = step.routine();
   if (!routine) return instruction;
   for (const ir::Id id : ir::join(graph.graph[*routine].operands, {*routine})) {
@@ -66,6 +74,19 @@ Program::Instruction routine_of(const Step& step, const LaidOutGraph& graph, con
     if (is_new) instruction.streams.push_back(place);
   }
   return instruction;
+}
+
+// The concatenation that is all that a step writes, if its parts take turns in memory.
+std::optional<ir::Id> interleaved_value(const Step& step, const LaidOutGraph& graph) {
+  if (step.routine() || step.awaited_exchanges > 0 || !has_kernel(step)) return std::nullopt;
+  const ir::Id value = step.nest.members[0].write.value;
+  const ir::Node& node = graph.graph[value];
+  const auto writes_it = [&](const Member& member) { return member.write.value == value; };
+  if (node.op != ir::Op::Concat || !std::ranges::all_of(step.nest.members, writes_it)) return std::nullopt;
+  const int64_t turn = graph.layout(value).strides[axis_of(node)] * node.type.dims[axis_of(node)];
+  const bool pays =
+      turn * byte_size(node.type.dtype) <= kSliceBytes && node.type.bytes() >= kFewestSlices * kSliceBytes;
+  return pays ? std::optional(value) : std::nullopt;
 }
 
 // The stages up to the list of steps.
@@ -95,26 +116,41 @@ std::unique_ptr<Program> Compiler::compile(const ir::Graph& lowered, const std::
   program->instructions.reserve(fused.steps.size());
   std::vector<std::string> names = names_of_steps(graph, fused.steps);
   std::vector<KernelSource> sources;
+  sources_.start_graph();
+  size_t awaited = 0;
+  std::optional<ir::Id> interleaved;  // By the last instruction.
   for (size_t i = 0; i < fused.steps.size(); ++i) {
     // Each step's memory serves for the next instructions.
     Step step = std::move(fused.steps[i]);
     Program::Instruction instruction = routine_of(step, laid_out, plan, target);
+    const std::optional<ir::Id> value = interleaved_value(step, laid_out);
     if (has_kernel(step)) {
-      const Schedule chosen = schedule(step.nest, graph, target, step.product.has_value());
+      const Company company = step.product ? Company::Product : value ? Company::Kernels : Company::None;
+      const Schedule chosen = schedule(step.nest, graph, target, company);
       KernelSource source = sources_.source_of(step.nest, chosen);
       instruction.kernel.emplace(std::move(source.words), step.nest, chosen);
       for (const ir::Id buffer : source.buffers) instruction.places.push_back(place_of(buffer));
       sources.push_back({std::move(source.text)});
     }
+    // A step that finds its value already in place has no instruction, and leaves its wait to the next.
+    instruction.awaited_exchanges = awaited = std::max(awaited, step.awaited_exchanges);
     instruction.name = std::move(names[i]);
     if (settings().time_kernels) instruction.metric = concat(describe(laid_out, step), " Time");
-    if (!instruction.places.empty()) program->instructions.push_back(std::move(instruction));
+    if (value && value == interleaved) {
+      program->instructions.back().slices = graph[*value].type.bytes() / kSliceBytes;
+      program->instructions.back().partners.push_back(std::move(instruction));
+    } else if (!instruction.places.empty()) {
+      program->instructions.push_back(std::move(instruction));
+    }
+    interleaved = i + 1 == fused.checked_after || i + 1 == fused.settled_after ? std::nullopt : value;
     if (i < fused.checked_after) program->checked_after = program->instructions.size();
+    if (i < fused.settled_after) program->settled_after = program->instructions.size();
   }
   auto [functions, code] = kernels_.load(sources);
   auto function = functions.begin();
   for (Program::Instruction& instruction : program->instructions) {
     if (instruction.kernel) instruction.kernel->bind(*function++);
+    for (Program::Instruction& partner : instruction.partners) partner.kernel->bind(*function++);
   }
   for (const ir::Id output : graph.outputs) {
     program->outputs.push_back({graph[output].type, laid_out.layout(output).strides, place_of(output)});
@@ -136,7 +172,8 @@ backend::Grouping Compiler::group(const ir::Graph& lowered, const std::vector<Di
   backend::Grouping grouping{laid_out->graph};
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Step& step = fused.steps[i];
-    if (step.routine() || has_kernel(step)) grouping.groups.push_back({describe(*laid_out, step), nodes[i]});
+    if (step.routine() || step.exchange || has_kernel(step))
+      grouping.groups.push_back({describe(*laid_out, step), nodes[i]});
   }
   return grouping;
 }

@@ -23,6 +23,8 @@ class HostDevice final : public backend::Device {
     return concat("CPU (", host.processor, ", ", target_for(host.features).name, ")");
   }
 
+  backend::Traits traits() const override { return {.exchanges_in_graphs = true}; }
+
   backend::BufferPtr upload(const ir::Type& type, const void* elements) override {
     Block block = memory_->allocate(type.bytes());
     if (elements != nullptr) std::copy_n(static_cast<const std::byte*>(elements), type.bytes(), block.get());

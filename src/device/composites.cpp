@@ -8,8 +8,11 @@
 #include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_native_multi_head_attention_native.h>
 #include <ATen/ops/_nested_tensor_from_mask_left_aligned_native.h>
+#include <ATen/ops/_pad_circular_native.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_transformer_encoder_layer_fwd_native.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/dropout_native.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/group_norm_native.h>
@@ -61,6 +64,26 @@ bool has_static_shape(const at::Tensor& tensor) {
   return !tensor.is_nested() && !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
 }
 
+// PyTorch writes the middle and then each margin into an empty tensor, which here would take several passes.
+at::Tensor pad_circular(const at::Tensor& input, c10::SymIntArrayRef amounts) {
+  const auto sizes = c10::asIntArrayRefSlowOpt(amounts);
+  const int64_t axes = std::ssize(amounts) / 2;
+  bool wraps_once = sizes && has_static_shape(input) && input.numel() > 0 && axes > 0 && amounts.size() % 2 == 0 &&
+                    (input.dim() == axes + 1 || input.dim() == axes + 2);
+  for (int64_t i = 0; wraps_once && i < 2 * axes; ++i)
+    wraps_once = (*sizes)[i] >= 0 && (*sizes)[i] <= input.size(-1 - i / 2);
+  if (!wraps_once || !input.is_contiguous()) return at::native::_pad_circular_symint(input, amounts);
+  at::Tensor rows = input;
+  for (int64_t i = 1; i < axes; ++i) {
+    const int64_t extent = input.size(-1 - i);
+    const at::Tensor places =
+        at::arange(extent - (*sizes)[2 * i], 2 * extent + (*sizes)[2 * i + 1], input.options().dtype(at::kLong));
+    rows = rows.index_select(-1 - i, places.remainder(extent));
+  }
+  return at::cat({rows.narrow(-1, input.size(-1) - (*sizes)[0], (*sizes)[0]), rows, rows.narrow(-1, 0, (*sizes)[1])},
+                 -1);
+}
+
 // The axes of `empty_like(tensor)`, from the outermost in.
 ir::Dims memory_order(const at::Tensor& tensor) {
   const std::vector<int64_t> strides = at::infer_dense_strides(tensor.sizes(), tensor.strides());
@@ -92,8 +115,12 @@ at::Tensor group_norm(const at::Tensor& input, int64_t groups, const std::option
                          order);
 }
 
-// We always take PyTorch's math path, which the compiler sees through. Where the CPU would take its flash kernel, we
-// give that kernel's strides, and let a mask and causality combine as it does.
+// Shorter sequences have scores that take no more memory than the layers around them do.
+constexpr int64_t kLongSequence = 512;
+constexpr double kMaskedOut = -std::numeric_limits<double>::infinity();
+
+// Where the CPU would take its flash kernel, we take that op for long sequences. For short ones we take PyTorch's math
+// path, but give that kernel's strides, and let a mask and causality combine as it does.
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                      const std::optional<at::Tensor>& mask, double dropout, bool causal, std::optional<double> scale,
                      bool grouped) {
@@ -105,11 +132,17 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
           static_cast<int64_t>(at::SDPBackend::flash_attention)) {
     return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale, grouped);
   }
+  const bool is_long = std::min(query.size(2), key.size(2)) >= kLongSequence;
+  if (is_long && !at::areAnyTensorSubclassLike({query, key, value})) {
+    std::optional<at::Tensor> bias = mask;
+    if (mask && mask->scalar_type() == at::kBool) bias = at::where(*mask, query.new_zeros({}), kMaskedOut);
+    return std::get<0>(
+        at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout, causal, bias, scale));
+  }
   std::optional<at::Tensor> whole_mask = mask;
   if (causal && mask) {
     const at::Tensor past = at::ones({query.size(2), key.size(2)}, query.options().dtype(at::kBool)).tril();
-    whole_mask = mask->scalar_type() == at::kBool ? mask->logical_and(past)
-                                                  : at::where(past, *mask, -std::numeric_limits<double>::infinity());
+    whole_mask = mask->scalar_type() == at::kBool ? mask->logical_and(past) : at::where(past, *mask, kMaskedOut);
   }
   const ir::Dims by_position = {0, 2, 1, 3};
   const at::Tensor result = at::native::scaled_dot_product_attention(
@@ -165,6 +198,7 @@ at::Tensor ctc_loss_backward(const at::Tensor& grad, const at::Tensor& log_probs
 }  // namespace
 
 void register_transparent_composites(torch::Library& kernels) {
+  kernels.impl("_pad_circular", &pad_circular);
   kernels.impl("dropout", &dropout);
   kernels.impl("group_norm", &group_norm);
   kernels.impl("linear", &linear);

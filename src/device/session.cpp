@@ -1,5 +1,6 @@
 #include "device/session.h"
 
+#include <ATen/Parallel.h>
 #include <Python.h>
 #include <c10/util/Exception.h>
 
@@ -19,6 +20,10 @@
 namespace lazuli::device {
 namespace {
 
+thread_local c10::DeviceIndex current = 0;
+thread_local std::optional<c10::DeviceIndex> confinement;
+thread_local bool synced_since_optimizer_step = true;
+
 struct Session {
   std::mutex mutex;
   std::atomic<std::thread::id> holder;
@@ -26,6 +31,7 @@ struct Session {
   std::atomic<c10::DeviceIndex> device_count = 0;
   std::atomic<bool> expects_cpu_device = false;
   std::atomic<bool> is_eager = false;
+  bool has_lost_threads = false;
 
   Factories factories;
   std::optional<backend::Inventory> inventory;
@@ -33,7 +39,6 @@ struct Session {
   std::map<Executor, std::unique_ptr<backend::Device>> host_devices;
   Executor executor{};
   std::array<std::unique_ptr<trace::Runtime>, kMostDevices + 1> runtimes;  // Null until the device is used.
-  bool synced_since_optimizer_step = true;
 
   void choose_devices() {
     if (inventory) return;
@@ -69,9 +74,17 @@ struct Session {
     started = true;
   }
 
+  void forget_lost_threads() {
+    if (!has_lost_threads) [[likely]]
+      return;
+    has_lost_threads = false;
+    at::set_num_threads(1);
+  }
+
   template <typename Work>
   void for_each_runtime(const Work& work) {
-    for (const auto& runtime : std::span(runtimes).first(device_count)) {
+    for (const auto& runtime :
+         std::span(runtimes).subspan(confinement.value_or(0), confinement ? 1 : device_count.load())) {
       if (runtime) work(*runtime);
     }
   }
@@ -86,7 +99,6 @@ struct Region {
   }
 };
 
-thread_local c10::DeviceIndex current = 0;
 thread_local std::vector<Region> regions;  // The innermost last.
 
 bool is_unbroken() { return std::ranges::any_of(regions, &Region::is_unbroken); }
@@ -102,6 +114,7 @@ void run_pending(trace::Runtime& runtime) {
               "Unexpected execution happens inside the compiled function, which has full_graph=True: ",
               trace::FlushCause::current());
   for (Region& region : regions) region.add(runtime.tape());
+  session().forget_lost_threads();
   const HostScope scope;
   runtime.flush();
 }
@@ -175,8 +188,11 @@ void unlock_runtime() {
   session().mutex.unlock();
 }
 
+void note_lost_threads() { session().has_lost_threads = true; }
+
 trace::Runtime& locked_runtime(c10::DeviceIndex index) {
   Session& state = session();
+  state.forget_lost_threads();
   if (index >= state.device_count || !state.runtimes[index]) [[unlikely]] {
     state.start(index);
   }
@@ -234,10 +250,21 @@ void after_op() {
   });
 }
 
+void confine_thread(c10::Device device) { confinement = current = checked_index(device); }
+
+void flush_exchanges() {
+  const trace::FlushCause cause("other ranks were waiting for a collective");
+  with_lock([] {
+    session().for_each_runtime([](trace::Runtime& runtime) {
+      if (!runtime.tape().groups().empty()) flush(runtime);
+    });
+  });
+}
+
 void sync() {
   ++metrics::counter("MarkStep");
   with_lock([] {
-    session().synced_since_optimizer_step = true;
+    synced_since_optimizer_step = true;
     run_all_pending(trace::FlushCause::kSync);
     report_failures();
   });
@@ -269,7 +296,7 @@ void after_optimizer_step(bool is_first) {
   with_lock([&] {
     session().for_each_runtime([](trace::Runtime& runtime) { runtime.end_step(); });
     // A flush here would split such a program's step in two runs, if it does any work between here and its `sync()`.
-    const bool will_sync = std::exchange(session().synced_since_optimizer_step, false) && !is_first;
+    const bool will_sync = std::exchange(synced_since_optimizer_step, false) && !is_first;
     if (will_sync || !regions.empty()) return;
     run_all_pending(trace::FlushCause::kOptimizerStep);
   });

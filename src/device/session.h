@@ -45,6 +45,9 @@ void set_executor(Executor executor);
 
 void lock_runtime();
 void unlock_runtime();
+// In the child of a fork, which has none of the threads in the forking thread's pool: the device's first use will tell
+// PyTorch to do without them.
+void note_lost_threads();
 
 // Throws the c10 error that becomes the Python exception of the error's kind.
 [[noreturn]] void raise_in_pytorch(const UserError& error);
@@ -111,7 +114,12 @@ void before_next_step(trace::Runtime& runtime);
 // Call once an op has been recorded, without the lock.
 void after_op();
 
-// The user's `sync()`. This and the rest are for all devices.
+// Makes this thread the only user of a device, as a rank is. Its steps then end on that device alone.
+void confine_thread(c10::Device device);
+// Runs the pending work that other ranks may be waiting for.
+void flush_exchanges();
+
+// The user's `sync()`. This and the rest are for all devices, unless the thread is confined.
 void sync();
 // Waits for the work that has been launched.
 void wait();

@@ -19,7 +19,7 @@ inline Literal literal_of(const Node& constant) {
   return is_float(constant.type.dtype) ? Literal(std::bit_cast<double>(bits)) : Literal(bits);
 }
 
-// Iota, Concat and the sweeps.
+// Iota, Concat, and the sweeps along one axis.
 inline int64_t axis_of(const Node& node) { return node.attributes[0][0]; }
 
 // Broadcast, Transpose, Reverse, Gather, Scatter and Reduce.
@@ -80,6 +80,49 @@ struct Convolution {
     return {lists[0], lists[1], lists[2], lists[3][0]};
   }
   std::vector<Dims> lists() const { return {stride, padding, dilation, {groups}}; }
+};
+
+// Fourier.
+struct Transform {
+  // What the sums are divided by. These are PyTorch's numbers.
+  enum class Divisor : uint8_t { One, RootOfSize, Size };
+
+  bool inverse = false;  // The exponents are positive.
+  Divisor divisor = Divisor::One;
+
+  static Transform of(const Node& node) {
+    return {node.attributes[0][0] != 0, static_cast<Divisor>(node.attributes[0][1])};
+  }
+  std::vector<Dims> lists() const { return {{inverse ? 1 : 0, static_cast<int64_t>(divisor)}}; }
+};
+
+// Exchange: what the ranks of a group do with their values, which have one type. The last two patterns are between two
+// ranks, and every rank takes part in the others.
+struct Collective {
+  enum class Pattern : uint8_t {
+    Reduce,     // Each gets the combination of all.
+    Broadcast,  // Each gets the value of `peers[0]`.
+    AllToAll,   // The first axis has an entry for each rank. Entry j of rank i becomes entry i of rank j.
+    Permute,    // `peers` holds pairs of a source and a target. A rank that is no target gets zeros.
+    Send,       // To `peers[0]`, under the tag `peers[1]`. The rank keeps its value.
+    Receive,    // From `peers[0]`, under the tag `peers[1]`.
+  };
+
+  Pattern pattern;
+  Op combiner = Op::Copy;  // Of Reduce: Add, Mul, Max, Min, And, Or or Xor.
+  Dims peers;
+  int64_t ranks = 1;
+  int64_t group = 0;  // Its number in this process.
+
+  bool is_between_two() const { return pattern == Pattern::Send || pattern == Pattern::Receive; }
+
+  static Collective of(const Node& node) {
+    const Dims& first = node.attributes[0];
+    return {static_cast<Pattern>(first[0]), static_cast<Op>(first[1]), node.attributes[1], first[2], first[3]};
+  }
+  std::vector<Dims> lists() const {
+    return {{static_cast<int64_t>(pattern), static_cast<int64_t>(combiner), ranks, group}, peers};
+  }
 };
 
 }  // namespace lazuli::ir

@@ -165,6 +165,14 @@ Value reduce(Op combiner, Value x, Dims axes) {
   return shaped(Op::Reduce, reduced_dims(x.dims(), axes), {x}, {axes, {static_cast<int64_t>(combiner)}});
 }
 
+Value sum_segments(Value x, Value bounds) {
+  return shaped(Op::SumSegments, replaced(x.dims(), {0}, {bounds.elements() - 1}), {x, bounds});
+}
+
+Value exchange(Value x, const Collective& collective) {
+  return shaped(Op::Exchange, x.dims(), {x}, collective.lists());
+}
+
 Literal identity(Op combiner, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const int64_t signed_max = std::numeric_limits<int64_t>::max() >> (64 - 8 * byte_size(dtype));
@@ -198,8 +206,8 @@ Value scan(Op combiner, Value x, int64_t axis) {
   return x.dim(axis) <= 1 ? x : shaped(Op::Scan, x.dims(), {x}, {{axis}, {static_cast<int64_t>(combiner)}});
 }
 
-Value fourier(Value x, int64_t length, int64_t parts) {
-  return shaped(Op::Fourier, {x.dim(0), length, parts}, {x}, {{1}});
+Value fourier(Value x, int64_t length, int64_t parts, const Transform& transform) {
+  return shaped(Op::Fourier, replaced(x.dims(), {x.rank() - 2, x.rank() - 1}, {length, parts}), {x}, transform.lists());
 }
 
 Value recurrence(Value factors, Value terms, int64_t axis) {

@@ -65,6 +65,9 @@ Value scatter(Op combiner, Value base, const Dims& axes, const std::vector<Value
 
 // Removes `axes`. The combiner is Add, Mul, Max, Min, And or Or, applied in any order.
 Value reduce(Op combiner, Value x, Dims axes);
+// result[i, j...] is the sum of x[k, j...] for k from bounds[i] up to bounds[i + 1]. The bounds are I64, and are
+// clamped to the extent of the first axis. If they ever fall, the result is unspecified.
+Value sum_segments(Value x, Value bounds);
 // What a reduction of nothing gives.
 Literal identity(Op combiner, DType dtype);
 
@@ -76,10 +79,10 @@ Value argsort(Value keys, int64_t axis, int64_t count);
 Value scan(Op combiner, Value x, int64_t axis);
 // Along `axis`, result[i] = factors[i] * result[i - 1] + terms[i], in any grouping, from result[0] = terms[0].
 Value recurrence(Value factors, Value terms, int64_t axis);
-// From [lines, elements, parts] to [lines, `length`, `parts`], where a real element has one part and a complex one two.
-// A complex result is the discrete Fourier transform, of which a real operand gives the first n / 2 + 1 elements.
-// A real result is the inverse of that, times `length`.
-Value fourier(Value x, int64_t length, int64_t parts);
+// The discrete Fourier transform along all axes of [lines, elements..., parts] but the first and the last. A real
+// element has one part and a complex one two. The result has `length` elements along the last of those axes, of `parts`
+// each. Of n real elements there, `length` may keep only the first n / 2 + 1. A real result is the inverse of that.
+Value fourier(Value x, int64_t length, int64_t parts, const Transform& transform);
 
 // The result's axes are the batch axes, then the free axes of `lhs`, then those of `rhs`.
 // Here and in convolutions, halves are summed in F32 and rounded once.
@@ -89,6 +92,9 @@ Value dot(Value lhs, Value rhs, const Contraction& contraction);
 Value conv(Value input, Value weight, const Convolution& convolution);
 Value conv_input_grad(Value output_grad, Value weight, const Dims& input_dims, const Convolution& convolution);
 Value conv_weight_grad(Value output_grad, Value input, const Dims& weight_dims, const Convolution& convolution);
+
+// What this rank holds once the ranks have exchanged their `x`, which is not empty.
+Value exchange(Value x, const Collective& collective);
 
 inline Value operator-(Value x) { return unary(Op::Neg, x); }
 inline Value operator~(Value x) { return unary(Op::Not, x); }

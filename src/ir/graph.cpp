@@ -61,6 +61,7 @@ std::vector<bool> live_nodes(const Graph& graph) {
   for (const Id output : graph.outputs) live[output] = true;
   for (const Check& check : graph.checks) live[check.holds] = live[check.witness] = true;
   for (Id id = graph.size() - 1; id >= 0; --id) {
+    if (graph[id].kind() == Kind::Effect) live[id] = true;
     if (!live[id]) continue;
     for (const Id operand : graph[id].operands) live[operand] = true;
   }

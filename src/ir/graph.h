@@ -102,7 +102,7 @@ class Graph {
 
 inline const Node& Value::node() const { return (*graph)[id]; }
 
-// Whether an output or a check depends on each node.
+// Whether each node is an effect, or one that an effect, an output or a check depends on.
 std::vector<bool> live_nodes(const Graph& graph);
 
 // One line a node.

@@ -14,6 +14,7 @@ enum class Kind : uint8_t {
   Scatter,
   Sweep,      // Works through whole lines along one axis, so no element can be computed by itself.
   Composite,  // Has a decomposition into the other kinds, for back ends with no kernel of their own.
+  Effect,     // Others wait for it, so it is never dropped or merged, and starts after the earlier ones.
 };
 
 // The element types that an op computes on.
@@ -25,6 +26,7 @@ enum Trait : uint8_t {
   kCostly = 2,             // Worth storing rather than computing twice.
   kDearest = 4 | kCostly,  // No short polynomial gives it, so it takes several times as long again.
   kCompares = 8,
+  kRestrides = 16,  // Only picks and orders the elements of its one operand, as a change of strides does.
 };
 
 // clang-format off
@@ -70,11 +72,11 @@ enum Trait : uint8_t {
   X(Less,           "less",             Elementwise, Computable, kCompares)    \
   X(LessEqual,      "less_equal",       Elementwise, Computable, kCompares)    \
   X(Select,         "select",           Elementwise, Any,        kNoTraits)    \
-  X(Broadcast,      "broadcast",        Movement,    Any,        kNoTraits)    \
-  X(Reshape,        "reshape",          Movement,    Any,        kNoTraits)    \
-  X(Transpose,      "transpose",        Movement,    Any,        kNoTraits)    \
-  X(Slice,          "slice",            Movement,    Any,        kNoTraits)    \
-  X(Reverse,        "reverse",          Movement,    Any,        kNoTraits)    \
+  X(Broadcast,      "broadcast",        Movement,    Any,        kRestrides)   \
+  X(Reshape,        "reshape",          Movement,    Any,        kRestrides)   \
+  X(Transpose,      "transpose",        Movement,    Any,        kRestrides)   \
+  X(Slice,          "slice",            Movement,    Any,        kRestrides)   \
+  X(Reverse,        "reverse",          Movement,    Any,        kRestrides)   \
   X(Window,         "window",           Movement,    Any,        kNoTraits)    \
   X(Pad,            "pad",              Movement,    Any,        kNoTraits)    \
   X(Concat,         "concat",           Movement,    Any,        kNoTraits)    \
@@ -83,12 +85,14 @@ enum Trait : uint8_t {
   X(Barrier,        "barrier",          Movement,    Any,        kNoTraits)    \
   X(Reduce,         "reduce",           Reduction,   Computable, kNoTraits)    \
   X(Fold,           "fold",             Reduction,   Numeric,    kNoTraits)    \
+  X(SumSegments,    "sum_segments",     Reduction,   Numeric,    kNoTraits)    \
   X(Dot,            "dot",              Reduction,   Any,        kNoTraits)    \
   X(Scatter,        "scatter",          Scatter,     Any,        kNoTraits)    \
   X(Argsort,        "argsort",          Sweep,       Integer,    kNoTraits)    \
   X(Scan,           "scan",             Sweep,       Numeric,    kNoTraits)    \
   X(Recurrence,     "recurrence",       Sweep,       Float,      kNoTraits)    \
   X(Fourier,        "fourier",          Sweep,       Float,      kNoTraits)    \
+  X(Exchange,       "exchange",         Effect,      Any,        kNoTraits)    \
   X(Conv,           "conv",             Composite,   Any,        kNoTraits)    \
   X(ConvInputGrad,  "conv_input_grad",  Composite,   Any,        kNoTraits)    \
   X(ConvWeightGrad, "conv_weight_grad", Composite,   Any,        kNoTraits)

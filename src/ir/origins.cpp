@@ -7,9 +7,7 @@ namespace {
 
 constexpr size_t kMostNames = 8;
 
-bool is_work(const Node& node) {
-  return node.kind() != Kind::Source && node.op != Op::Broadcast && node.op != Op::Reshape && node.op != Op::Transpose;
-}
+bool is_work(const Node& node) { return node.kind() != Kind::Source && !info(node.op).has(kRestrides); }
 
 }  // namespace
 

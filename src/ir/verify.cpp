@@ -109,11 +109,16 @@ class Rule {
   void fourier() const {
     const auto& [dtype, first] = operand(0);
     expect(is_float(dtype) && dtype == node_.type.dtype, "wrong element type");
-    expect(first.size() == 3 && dims_.size() == 3 && first[1] > 0 && dims_[1] > 0, "wrong shape");
-    const auto half_spectrum = [](const Dims& real) { return Dims{real[0], real[1] / 2 + 1, 2}; };
-    result_is(first[2] == 1   ? dims_ == half_spectrum(first)
-              : dims_[2] == 1 ? first == half_spectrum(dims_)
-                              : first == dims_ && first[2] == 2);
+    expect(first.size() >= 3 && dims_.size() == first.size() && all_at_least(join(first, dims_), 1), "wrong shape");
+    const auto spectrum = [](Dims real, bool half) {
+      real.back() = 2;
+      if (half) real.end()[-2] = real.end()[-2] / 2 + 1;
+      return real;
+    };
+    const bool inverse = Transform::of(node_).inverse;
+    result_is(first.back() == 1   ? !inverse && (dims_ == spectrum(first, true) || dims_ == spectrum(first, false))
+              : dims_.back() == 1 ? inverse && first == spectrum(dims_, true)
+                                  : first == dims_ && first.back() == 2);
   }
 
   void sweep() const {
@@ -199,6 +204,16 @@ class Rule {
         expect(info(combiner_of(node_)).has(kCommutative), "the combiner must be commutative");
         expect(in_domain(node_.type.dtype, info(combiner_of(node_)).domain), "wrong element type");
         return result_is(dims_ == reduced_dims(first, axes_of(node_)));
+      case Op::SumSegments:
+        expect(operand(1) == Type{DType::I64, {dims_.at(0) + 1}}, "the bounds must be I64, and one more than the sums");
+        return result_is(reduced_dims(dims_, {0}) == reduced_dims(first, {0}));
+      case Op::Exchange: {
+        const auto collective = Collective::of(node_);
+        const bool deals = collective.pattern == Collective::Pattern::AllToAll;
+        expect(product(dims_) > 0, "an empty value is not exchanged");
+        expect(!deals || (!dims_.empty() && dims_[0] == collective.ranks), "each rank needs one entry");
+        return result_is(dims_ == first);
+      }
       case Op::Dot: return product_of_two(dims_, dot_dims(first, operand(1).dims, Contraction::of(node_)));
       case Op::Conv: return product_of_two(dims_, conv_dims(first, operand(1).dims, Convolution::of(node_)));
       case Op::ConvInputGrad: return product_of_two(first, conv_dims(dims_, operand(1).dims, Convolution::of(node_)));

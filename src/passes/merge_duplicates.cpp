@@ -24,6 +24,7 @@ ir::Graph merge_duplicates(const ir::Graph& graph) {
   };
   std::vector<Place> seen(std::bit_ceil<size_t>(graph.size() + graph.size() / 2 + 1));
   return rewrite(graph, [&](ir::Value value) -> ir::Value {
+    if (value.node().kind() == ir::Kind::Effect) return value;
     const uint64_t hash = hash_of(value.node());
     const auto hash_bits = static_cast<uint32_t>(hash >> 32);
     for (uint64_t next = hash;; ++next) {

@@ -15,6 +15,9 @@ ir::Graph merge_duplicates(const ir::Graph& graph);
 ir::Graph decompose_products(const ir::Graph& graph);
 bool has_products_to_decompose(const ir::Graph& graph);
 
+// Turns sums of segments into scatters.
+ir::Graph decompose_segments(const ir::Graph& graph);
+
 // Turns a sum of shallow products, such as the gradient of a weight that a loop uses at every turn, into one deep
 // product of their joined operands.
 ir::Graph merge_products(const ir::Graph& graph);

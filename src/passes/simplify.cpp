@@ -53,13 +53,8 @@ Value fold_constants(Value value) {
   if (value.node().operands.empty() || value.operand(0).op() != Op::Constant) return value;
   const Value first = value.operand(0);
   const ir::Literal literal = literal_of(first.node());
+  if (info(value.op()).has(ir::kRestrides) || value.op() == Op::Gather) return full_like(value, literal);
   switch (value.op()) {
-    case Op::Broadcast:
-    case Op::Reshape:
-    case Op::Transpose:
-    case Op::Slice:
-    case Op::Reverse:
-    case Op::Gather: return full_like(value, literal);
     case Op::Convert: {
       // A half's literal is not rounded yet, and a float may not fit an integer.
       const bool plain = !is_half(first.dtype()) && (is_float(value.dtype()) || !is_float(first.dtype()));

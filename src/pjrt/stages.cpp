@@ -76,8 +76,9 @@ ir::Graph with_parameters_for(const ir::Graph& graph, const std::vector<Id>& ids
 }  // namespace
 
 Stages stages_of(const ir::Graph& graph, int64_t input_count) {
-  ir::Graph whole = has_unusual_convolution(graph) ? passes::optimize_and_decompose(graph)
-                                                   : passes::merge_duplicates(passes::simplify(graph));
+  const ir::Graph plain = passes::decompose_segments(graph);
+  ir::Graph whole = has_unusual_convolution(plain) ? passes::optimize_and_decompose(plain)
+                                                   : passes::merge_duplicates(passes::simplify(plain));
   if (whole.checks.empty()) return {std::nullopt, std::move(whole)};
   ir::Graph gate = whole;
   gate.outputs = {verdict(gate).id};

@@ -3,9 +3,9 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/complex.h>
-#include <ATen/ops/fft_fft.h>
-#include <ATen/ops/fft_irfft.h>
-#include <ATen/ops/fft_rfft.h>
+#include <ATen/ops/fft_fftn.h>
+#include <ATen/ops/fft_ifftn.h>
+#include <ATen/ops/fft_irfftn.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/view_as_real.h>
 #include <ATen/ops/zeros.h>
@@ -246,6 +246,15 @@ Tensor reduce(const ir::Node& node, const Tensor& x) {
   return terms;
 }
 
+Tensor sum_segments(const Tensor& x, const Tensor& bounds) {
+  std::vector<Tensor> sums;
+  const auto bound = [&](int64_t i) { return std::clamp<int64_t>(bounds[i].item<int64_t>(), 0, x.size(0)); };
+  for (int64_t i = 1; i < bounds.numel(); ++i) {
+    sums.push_back(x.slice(0, bound(i - 1), bound(i)).sum(0, /*keepdim=*/true, x.scalar_type()));
+  }
+  return at::cat(sums);
+}
+
 Tensor argsort(const Tensor& keys, int64_t axis, int64_t count) {
   return keys.argsort(/*stable=*/true, axis, /*descending=*/false).narrow(axis, 0, count);
 }
@@ -256,11 +265,16 @@ Tensor scan(Op combiner, const Tensor& x, int64_t axis) {
   return std::get<0>(combiner == Op::Max ? x.cummax(axis) : x.cummin(axis));
 }
 
-Tensor fourier(const Tensor& x, const Dims& dims) {
-  if (x.size(2) == 1) return at::view_as_real(at::fft_rfft(x.squeeze(2)));
-  const Tensor signal = at::complex(x.select(2, 0), x.select(2, 1));
-  return dims[2] == 1 ? at::fft_irfft(signal, dims[1], 1, "forward").unsqueeze(2)
-                      : at::view_as_real(at::fft_fft(signal));
+Tensor fourier(const Tensor& x, const Dims& dims, const ir::Transform& transform) {
+  // The public functions name the direction that is divided.
+  using enum ir::Transform::Divisor;
+  const bool is_forward_divided = (transform.divisor == Size) != transform.inverse;
+  const char* const norm = transform.divisor == RootOfSize ? "ortho" : is_forward_divided ? "forward" : "backward";
+  const Dims axes = ir::sequence(x.dim() - 2, 1);
+  const Tensor signal = x.size(-1) == 1 ? x.squeeze(-1) : at::complex(x.select(-1, 0), x.select(-1, 1));
+  if (dims.back() == 1) return at::fft_irfftn(signal, ir::pick(dims, axes), axes, norm).unsqueeze(-1);
+  const Tensor whole = transform.inverse ? at::fft_ifftn(signal, {}, axes, norm) : at::fft_fftn(signal, {}, axes, norm);
+  return at::view_as_real(whole.narrow(-1, 0, dims[axes.back()]));
 }
 
 // Doubles the span that each element covers until that is the whole axis.
@@ -356,10 +370,11 @@ Tensor evaluate(const ir::Graph& graph, const ir::Node& node, std::span<const Te
     case Op::Gather: return gather(x, ir::axes_of(node), operands.subspan(1)).reshape(dims);
     case Op::Scatter: return scatter(node, x, operands[1], operands.subspan(2));
     case Op::Reduce: return reduce(node, x).reshape(dims);
+    case Op::SumSegments: return sum_segments(x, operands[1]);
     case Op::Barrier: return x;
     case Op::Argsort: return argsort(x, ir::axis_of(node), dims[ir::axis_of(node)]);
     case Op::Scan: return scan(ir::combiner_of(node), x, ir::axis_of(node));
-    case Op::Fourier: return fourier(x, dims);
+    case Op::Fourier: return fourier(x, dims, ir::Transform::of(node));
     case Op::Recurrence: return recurrence(x, operands[1], ir::axis_of(node));
     case Op::Dot:
     case Op::Conv:

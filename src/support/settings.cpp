@@ -52,6 +52,12 @@ size_t parse_device_count(std::string_view source, std::string_view text) {
   return count;
 }
 
+// Scripts give -1 to a process that is alone.
+std::optional<size_t> parse_rank(std::string_view source, std::string_view text) {
+  if (normalized(text) == "-1") return std::nullopt;
+  return normalized(text) == "0" ? 0 : parse_count(source, text);
+}
+
 int64_t parse_bytes(std::string_view source, std::string_view text) {
   const std::map<std::string, double> units = {{"mb", 1e6}, {"mib", 0x1p20}, {"gb", 1e9}, {"gib", 0x1p30}};
   const std::string size = normalized(text);
@@ -93,6 +99,7 @@ Settings from_environment() {
   read("LAZULI_MAX_UPLOADED_BYTES", values.max_uploaded_bytes, parse_count);
   read("LAZULI_WINOGRAD", values.winograd, parse_switch);
   read("LAZULI_TIME_KERNELS", values.time_kernels, parse_switch);
+  read("LAZULI_COLLECTIVE_TIMEOUT", values.collective_seconds, parse_count);
   read("XLA_COMPILATION_CACHE_SIZE", values.cached_graphs, parse_count);
   read("PT_XLA_DEBUG", values.verbosity, parse_debug_switch);
   read("PT_XLA_DEBUG_LEVEL", values.verbosity, parse_debug_level);
@@ -125,6 +132,8 @@ DeviceSettings device_settings() {
   read("PJRT_LIBRARY_PATH", values.library, parse_path);
   read("CPU_NUM_DEVICES", values.cpu_count, parse_device_count);
   read("GPU_NUM_DEVICES", values.gpu_count, parse_device_count);
+  if (std::getenv("WORLD_SIZE") != nullptr) read("LOCAL_RANK", values.local_rank, parse_rank);
+  read("PJRT_LOCAL_PROCESS_RANK", values.local_rank, parse_rank);
   read("LAZULI_MEMORY_LIMIT", values.memory_limit, parse_bytes);
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (const std::string_view text = *entry; text.starts_with("XRT_")) {

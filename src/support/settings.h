@@ -22,6 +22,7 @@ struct Settings {
   size_t cached_graphs = 2048;
   bool winograd = true;
   bool time_kernels = false;
+  size_t collective_seconds = 1800;
 
   Verbosity verbosity = Verbosity::Silent;
   std::string explanations_file;
@@ -48,6 +49,7 @@ struct DeviceSettings {
   std::string library;
   size_t cpu_count = 1;
   std::optional<size_t> gpu_count;
+  std::optional<size_t> local_rank;  // In a launch of a process a device, which of the host's devices is this one's.
   std::optional<int64_t> memory_limit;
   std::string xrt_variables;  // The names of those that are set.
 };

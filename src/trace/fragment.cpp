@@ -33,6 +33,7 @@ Fragment::Fragment(const ir::Graph& source) : has_work(!source.checks.empty()) {
       moved[old] = graph.adopt(node, moved);
     }
     if (node.op == ir::Op::Number) number_dtypes.push_back(node.type.dtype);
+    if (node.op == ir::Op::Exchange) group = ir::Collective::of(node).group;
     has_product |= node.op == ir::Op::Dot || node.kind() == ir::Kind::Composite;
   }
   graph.precision = source.precision;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -24,6 +25,7 @@ struct Fragment {
   int64_t largest_output_bytes = 0;
   bool has_work = false;
   bool has_product = false;
+  std::optional<int64_t> group;  // That of its Exchange, if it has one.
 
   static constexpr int64_t kComputed = -1;
 };

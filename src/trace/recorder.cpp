@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMovesKept = 1 << 14;
 // Each read and write scans the pieces.
 constexpr size_t kMostPieces = 16;
+// Starts the key of an exchange.
+constexpr int64_t kNoMove = -1;
 
 }  // namespace
 
@@ -66,6 +68,19 @@ void Recorder::write(Contents& contents, Piece piece) {
 
 ValuePtr Recorder::fit(ValuePtr value, const ViewRef& from, const ViewRef& to) {
   return tape_.record(fragment(Move::Fit, {from.dtype, from.sizes}, {to.dtype, to.sizes}), {&value, 1});
+}
+
+ValuePtr Recorder::exchange(ValuePtr value, const ir::Type& type, const ir::Collective& collective) {
+  key_.assign({kNoMove, static_cast<int64_t>(type.dtype), type.rank()});
+  for (const ir::Dims& list : ir::join(std::vector{type.dims}, collective.lists())) {
+    key_.insert(key_.end(), list.begin(), list.end());
+  }
+  const FragmentPtr& fragment = moves_.get(key_, [&] {
+    ir::Graph graph;
+    graph.origin = "exchange";
+    return fragment_of(ir::exchange(ir::parameter(graph, 0, type), collective));
+  });
+  return tape_.record(fragment, {&value, 1});
 }
 
 void Recorder::merge_pieces(Contents& contents) {

@@ -1,6 +1,7 @@
 // Reads and writes storages through views, putting on the tape whatever movement that takes.
 #pragma once
 
+#include "ir/attributes.h"
 #include "trace/contents.h"
 #include "trace/journal.h"
 #include "trace/tape.h"
@@ -18,6 +19,8 @@ class Recorder {
 
   // `value`, which has the sizes and element type of `from`, converted and broadcast to those of `to`.
   ValuePtr fit(ValuePtr value, const ViewRef& from, const ViewRef& to);
+  // `ir::exchange` of `value`, which has this type.
+  ValuePtr exchange(ValuePtr value, const ir::Type& type, const ir::Collective& collective);
 
  private:
   enum class Move : uint8_t { Zeros, ReadRegular, ReadAny, Write, Fit };

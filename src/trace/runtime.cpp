@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "backend/group.h"
 #include "support/metrics.h"
 #include "trace/observer.h"
 
@@ -46,7 +47,7 @@ void Runtime::end_step() {
 
 void Runtime::flush() {
   try {
-    run(tape_.size());
+    run_or_give_up_groups();
     clear();
   } catch (const backend::CheckFailure& failure) {
     fail_check(failure);
@@ -85,7 +86,7 @@ void Runtime::run(size_t ops) {
   bring_inputs();
   Run run = run_of(ops);
   const std::vector<Slot>& outputs = run.outputs;
-  if (outputs.empty() && run.checks == 0) return;
+  if (outputs.empty() && run.checks == 0 && tape_.groups().empty()) return;
   const Program& program = program_for(run);
   metrics::record("InputOutputAliasCount", static_cast<double>(program.donations));
 
@@ -100,6 +101,24 @@ void Runtime::run(size_t ops) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     tape_[outputs[i]]->buffer = std::move(buffers[i]);
     tape_[outputs[i]]->device = device_;
+  }
+}
+
+// The other ranks cannot know which of the tape's exchanges have started, and none may start twice.
+void Runtime::run_or_give_up_groups() {
+  const auto give_up = [&](std::string_view cause) {
+    for (const int64_t number : tape_.groups()) {
+      if (const auto group = backend::find_group(number)) group->give_up(cause);
+    }
+  };
+  try {
+    run(tape_.size());
+  } catch (const std::exception& error) {
+    give_up(error.what());
+    throw;
+  } catch (const backend::Interruption&) {
+    give_up("it was interrupted");
+    throw;
   }
 }
 

@@ -78,6 +78,7 @@ class Runtime {
   // These two are for the first `ops` ops.
   Run run_of(size_t ops) const;
   void run(size_t ops);
+  void run_or_give_up_groups();
   const Program& program_for(Run& run);
   Program compile(const Run& run);
   std::vector<backend::BufferPtr> input_buffers(const Program& program) const;

@@ -52,6 +52,7 @@ void Tape::record(const FragmentPtr& fragment, std::span<const ValuePtr> operand
     for (const ValuePtr& operand : operands) key_.push_back(slot_of(operand));
     for (const uint64_t number : numbers) numbers_.push_back(number);
     for (const int64_t start : fragment->starts) starts_.push_back(start);
+    if (fragment->group && std::ranges::count(groups_, *fragment->group) == 0) groups_.push_back(*fragment->group);
   }
   for (const int64_t parameter : fragment->handed_on) {
     results.push_back(parameter == Fragment::kComputed ? new_result() : operands[parameter]);
@@ -170,6 +171,7 @@ void Tape::clear() {
   results_.clear();
   numbers_.clear();
   starts_.clear();
+  groups_.clear();
   checks_ = 0;
   precision_ = ir::Precision::Medium;
 }

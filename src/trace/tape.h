@@ -30,6 +30,9 @@ class Tape {
   void require_precision(ir::Precision precision) { precision_ = std::max(precision_, precision); }
   ir::Precision precision() const { return precision_; }
 
+  // Those in which the ops exchange values, each once.
+  std::span<const int64_t> groups() const { return groups_; }
+
   // Makes the value an input if it is not on the tape yet.
   Slot slot_of(const ValuePtr& value);
   const ValuePtr& operator[](Slot slot) const { return slot >= 0 ? results_[slot] : inputs_[~slot]; }
@@ -90,6 +93,7 @@ class Tape {
   std::vector<ValuePtr> results_;
   std::vector<uint64_t> numbers_;
   std::vector<int64_t> starts_;
+  std::vector<int64_t> groups_;
   size_t checks_ = 0;
   ir::Precision precision_ = ir::Precision::Medium;
   std::vector<ValuePtr> scratch_;

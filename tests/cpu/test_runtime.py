@@ -103,3 +103,24 @@ def test_an_engine_goes_with_its_last_library_and_the_others_still_run():
     for address in first, last:
         assert ctypes.CFUNCTYPE(ctypes.c_int)(address)() == 42
         _jit.unload_module(address)
+
+
+def test_a_narrow_product_whose_sizes_keep_changing_stops_needing_kernels(device):
+    weight = torch.randn(24, 8)
+
+    def kernels_for(row_counts):
+        metrics.clear_counters()
+        for rows in row_counts:
+            x = torch.randn(rows, 24)
+            torch.testing.assert_close(
+                (x.to(device).T @ (x.to(device) @ weight.to(device))).cpu() / rows,
+                x.T @ (x @ weight) / rows,
+                rtol=1e-4,
+                atol=1e-4,
+            )
+        return metrics.counter_value("CompiledKernels") or 0
+
+    # A size may still call for a tile of a new form.
+    early, late = range(2401, 3361, 48), range(3361, 4321, 48)
+    kernels_for(early)
+    assert kernels_for(late) < len(late) / 2

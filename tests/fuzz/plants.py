@@ -50,7 +50,7 @@ PLANTS = [
     Plant(
         "donation: an input is overwritten before the step's checks",
         "src/cpu/plan/memory_plan.cpp",
-        " || std::cmp_less(step, fused_.checked_after)",
+        " || std::cmp_less(step, fused_.settled_after)",
         "",
     ),
     Plant(

@@ -1,6 +1,7 @@
 """Attention, and the modules of `torch.nn` that are built on it."""
 
 import math
+import os
 
 import pytest
 import torch
@@ -8,6 +9,9 @@ import torch.nn.functional as F
 from eager import assert_fails_like_eager, assert_like_eager
 from layers import assert_module_like_eager, in_inference, plainly
 from torch import nn
+
+import torch_xla
+from torch_xla.debug import metrics
 
 PADDING = torch.tensor([[False] * 5, [False, False, True, True, True]])
 CAUSAL = torch.ones(5, 5, dtype=torch.bool).triu(1)
@@ -18,8 +22,8 @@ def heads(count, length, width=8):
     return torch.randn(2, length, count, width).transpose(1, 2).requires_grad_()
 
 
-def mask_with_an_empty_row(dtype):
-    mask = torch.rand(2, 1, 5, 7) < 0.7
+def mask_with_an_empty_row(dtype, queries=5, keys=7):
+    mask = torch.rand(2, 1, queries, keys) < 0.7
     mask[0, :, 2] = False
     return mask if dtype == torch.bool else torch.randn(mask.shape).masked_fill(~mask, -math.inf)
 
@@ -35,6 +39,33 @@ def test_masks_and_causality(mask_type, causal):
 def test_grouped_queries(value_width):
     query, key, value = heads(4, 5), heads(2, 7), heads(2, 7, value_width)
     assert_like_eager(F.scaled_dot_product_attention, query, key, value, scale=-0.3, enable_gqa=True)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "mask_type", "causal", "dtype"),
+    [
+        (512, 512, None, True, torch.float32),
+        (530, 700, None, False, torch.float32),
+        (700, 513, torch.bool, True, torch.float32),
+        (513, 600, torch.float32, True, torch.float32),
+        (520, 512, torch.bool, False, torch.float64),
+        (600, 600, None, True, torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_long_sequences(queries, keys, mask_type, causal, dtype):
+    mask = mask_type and mask_with_an_empty_row(mask_type, queries, keys)
+    operands = [x.detach().to(dtype).requires_grad_() for x in (heads(4, queries), heads(2, keys), heads(2, keys))]
+    assert_like_eager(F.scaled_dot_product_attention, *operands, mask, is_causal=causal, scale=0.3, enable_gqa=True)
+
+
+@pytest.mark.skipif(os.environ.get("PJRT_DEVICE") != "CPU", reason="XLA orders the work itself")
+def test_a_long_sequence_never_holds_all_its_scores(device):
+    length = 4096
+    x = torch.randn(1, 1, length, 8).to(device).requires_grad_()
+    F.scaled_dot_product_attention(x, x, x).square().sum().backward()
+    torch_xla.sync()
+    assert metrics.metric_data("ArenaBytes")[1] < length * length * x.itemsize / 3
 
 
 def test_a_query_shared_by_the_batch_and_a_learnt_bias():

@@ -41,6 +41,35 @@ def test_a_signal_takes_the_memory_format_of_the_weight():
     assert_like_eager(F.conv1d, floats(2, 3, 5), floats(4, 2, 3).mT)
 
 
+@pytest.mark.parametrize("groups", [1, 4, 16, 48])
+def test_group_norm_after_a_convolution_that_puts_channels_last(groups):
+    def layers(x, filters, weight, bias):
+        return F.group_norm(F.conv2d(x, filters), groups, weight, bias)
+
+    assert_like_eager(layers, floats(2, 32, 20, 19), floats(48, 32, 1, 1), floats(48), floats(48))
+
+
+@pytest.mark.parametrize("amounts", [(1, 2, 2, 0), (0, 7, 1, 1), (2, -1, 1, 3)], ids=str)
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding_of_images_larger_than_a_cache(mode, amounts):
+    assert_like_eager(F.pad, floats(3, 17, 61, 53), amounts, mode)
+
+
+def test_thin_and_wide_parts_of_a_large_concatenation():
+    def join(x, y):
+        return torch.cat([y[:, :1].exp(), x, y.T.contiguous().T[:, 1:] * 2], 1), torch.stack([x, -x.flip(0), x], 2)
+
+    assert_like_eager(join, floats(1031, 131), floats(1031, 4))
+
+
+@pytest.mark.parametrize("width", [1, 5, 300])
+def test_bags_of_every_length_from_a_table_of_any_width(width):
+    offsets = torch.tensor([0, 0, 1, 3, 40, 40, 97])
+    indices = torch.randint(50, (10, 20))[:, :10].flatten()
+    assert_like_eager(F.embedding_bag, indices, floats(50, width), offsets, mode="mean", padding_idx=3)
+    assert_like_eager(lambda ids, table: F.embedding_bag(ids[:, 3:], table), indices.view(5, 20), floats(50, width))
+
+
 def test_group_norm_keeps_channels_last():
     assert_like_eager(F.group_norm, floats(2, 3, 3, 4).movedim(3, 1), 2, floats(4), floats(4))
 

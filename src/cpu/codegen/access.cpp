@@ -44,6 +44,12 @@ llvm::Values lane_addresses(llvm::Function& function, const Access& access, cons
   return addresses;
 }
 
+// A processor may not learn what to fetch from masked accesses, which then wait for memory at each line.
+void look_ahead(llvm::Function& function, const Value& start, const Value& mask) {
+  constexpr int64_t kBytesAhead = 1024;
+  if (mask) function.prefetch(function.address(llvm::integer(8), start, llvm::index_constant(kBytesAhead)));
+}
+
 bool is_scattered(const Access& access) { return access.offsets || access.long_stride; }
 bool is_contiguous(const Access& access) {
   return access.type.lanes == 1 || (access.stride == 1 && !is_scattered(access));
@@ -52,9 +58,13 @@ bool is_contiguous(const Access& access) {
 }  // namespace
 
 Value load_lanes(llvm::Function& function, const Access& access) {
-  if (is_contiguous(access)) return function.load(access.type, access.start, access.mask);
+  if (is_contiguous(access)) {
+    if (access.is_streamed) look_ahead(function, access.start, access.mask);
+    return function.load(access.type, access.start, access.mask);
+  }
   if (!is_scattered(access)) {
     const Stretch stretch(function, access);
+    if (access.is_streamed) look_ahead(function, stretch.start, stretch.mask);
     const Value wide = function.load(stretch.type, stretch.start, stretch.mask);
     return function.shuffle(wide, wide, stretch.places);
   }
@@ -71,6 +81,7 @@ void store_lanes(llvm::Function& function, const Access& access, const Value& va
   if (is_contiguous(access)) return function.store(vector, access.start, access.mask);
   if (!is_scattered(access)) {
     const Stretch stretch(function, access);
+    if (access.is_streamed) look_ahead(function, stretch.start, stretch.mask);
     return function.store(function.shuffle(vector, vector, stretch.owners), stretch.start, stretch.mask);
   }
   // The lanes that are masked off repeat the store of lane 0.

@@ -19,6 +19,8 @@ struct Access {
   int64_t stride = 0;
   llvm::Value long_stride;  // Never with a mask.
   llvm::Value offsets;
+
+  bool is_streamed = false;  // The memory that follows is likely to be wanted, and not to be in cache.
 };
 
 llvm::Value load_lanes(llvm::Function& function, const Access& access);

@@ -29,6 +29,7 @@ class Emitter {
     const std::vector<int> stages = nest.last_stages();
     for (ExprId id = 0; id < nest.exprs.size(); ++id) {
       if (stages[id] >= 0 && nest.exprs[id].form == Form::Reduced) results_[nest.exprs[id].number] = id;
+      if (stages[id] >= 0 && nest.exprs[id].form == Form::Load) loads_.push_back(id);
     }
     for (size_t i = 0; i < nest.members.size(); ++i) {
       if (nest.members[i].stored || results_[i] != kNone) members_.push_back(&nest.members[i]);
@@ -64,6 +65,18 @@ class Emitter {
     for (const Member* member : members) {
       for (const ExprId root : {member->value, member->guard}) evaluator_.hoist(root, open);
       if (member->action == Action::Scatter) evaluator_.hoist(member->offset, open);
+    }
+  }
+
+  void fetch_rows(int64_t loop) {
+    const int64_t turns = nest_.loops[loop].extent;
+    for (const ExprId id : loads_) {
+      const Expr& load = nest_.exprs[id];
+      evaluator_.fetch_row(static_cast<ir::Id>(load.number), load.dtype, load.operands[0], loop, turns);
+    }
+    for (const Member* member : members_) {
+      if (member->action != Action::Scatter) continue;
+      evaluator_.fetch_row(member->write.value, dtype_of(*member), member->offset, loop, turns);
     }
   }
 
@@ -113,6 +126,7 @@ class Emitter {
                                   static_cast<int64_t>(2 * depth + which));
     };
     const Value begin = bound(0);
+    if (depth + 1 == schedule_.outer.size() && schedule_.inner.empty() && !schedule_.epilogue) fetch_rows(loop);
     run_loop(loop, begin, bound(1), {}, [&](const Values&) {
       // What varies within a tile would take the registers that the tile needs.
       outer_loops(depth + 1, schedule_.unroll[loop] == 1 ? open | loop_bit(loop) : open);
@@ -129,8 +143,10 @@ class Emitter {
       Members members = members_;
       std::erase_if(members,
                     [&](const Member* member) { return member->action == Action::Store || member->stage != stage; });
+      evaluator_.fetches_next_turn = stage == schedule_.fetching_stage;
       if (!members.empty()) pass(members, open, sums);
     }
+    evaluator_.fetches_next_turn = false;
     size_t place = 0;
     for_each_place([&] {
       std::vector<std::pair<const Member*, Value>> stores;
@@ -197,6 +213,7 @@ class Emitter {
     if (depth == schedule_.inner.size()) return inner_turn(members, carried);
     for_each_place([&] { hoist(members, open); });
     const int64_t loop = schedule_.inner[depth];
+    if (depth + 1 == schedule_.inner.size() && members[0]->action == Action::Scatter) fetch_rows(loop);
     Value begin = llvm::index_constant(0);
     Value end = evaluator_.size(nest_.loops[loop].extent);
     for (const Clip& clip : schedule_.clips) {
@@ -209,7 +226,7 @@ class Emitter {
       return inner_loops(members, depth + 1, open | loop_bit(loop), current);
     };
     // A product's tile leaves no registers for second sums.
-    if (carried.empty() || schedule_.fixed_sizes) return run_loop(loop, begin, end, carried, turn);
+    if (carried.empty() || schedule_.is_tiled) return run_loop(loop, begin, end, carried, turn);
     const int64_t block = depth + 1 == schedule_.inner.size() ? kTurnsInOneSum * schedule_.step(loop) : 1;
     if (block == 1) {
       return run_loop(loop, begin, end, carried,
@@ -276,7 +293,9 @@ class Emitter {
   Evaluator evaluator_;
   Dims tile_;                    // By loop: how many places the code being written covers.
   std::vector<ExprId> results_;  // By member: the expression by which others use its reduction.
-  Members members_;              // Those that matter.
+  // Those that matter.
+  Members members_;
+  std::vector<ExprId> loads_;
 };
 
 }  // namespace

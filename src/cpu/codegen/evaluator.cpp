@@ -130,7 +130,13 @@ Access Evaluator::access(ir::Id buffer, ir::DType dtype, ExprId offset, ExprId g
   const Value safe =
       function_.address(element, access.start, llvm::index_constant(stride == -1 ? target_.lanes - 1 : 0));
   access.start = guard == kNone ? first : function_.select(value(guard), first, safe);
+  if (fetches_next_turn && stride == 1) {
+    const int64_t loop = schedule_.outer.back();
+    const int64_t turn = exprs_[offset].affine.factor_of(static_cast<ExprId>(loop)) * schedule_.step(loop);
+    if (turn > 0) function_.prefetch(function_.address(element, first, size(turn)), llvm::Cache::Second);
+  }
   access.stride = *stride;
+  access.is_streamed = !schedule_.is_tiled && !schedule_.epilogue;
   if (vector && !is_short_stride(*stride)) access.long_stride = size(*stride);
   return access;
 }
@@ -176,6 +182,29 @@ Value Evaluator::value(ExprId id) {
   }
   const Value result = compute(id);
   return scopes_.back()[place] = result;
+}
+
+void Evaluator::fetch_row(ir::Id buffer, ir::DType dtype, ExprId offset, int64_t loop, int64_t turns) {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kFewestLines = 8;
+  constexpr int64_t kMostLines = 1024;
+  auto moving = exprs_[offset].affine.terms;
+  moving.erase_if([&](const Affine::Term& term) { return !exprs_.depends(term.atom, loop); });
+  if (moving.size() != 1 || moving.size() == exprs_[offset].affine.terms.size()) return;
+  const auto [place, factor] = moving[0];
+  const int64_t line = kLineBytes / byte_size(dtype);
+  const int64_t length = exprs_.range(Affine::of(place)).high + 1;
+  const bool pays = length >= kFewestLines * line && length <= std::min(kMostLines, turns) * line;
+  if (factor != 1 || exprs_[place].form != Form::Apply || !pays) return;
+  const auto is_scalar = [&](const Affine::Term& term) { return term.atom == place || !in_lanes(term.atom); };
+  if (!std::ranges::all_of(exprs_[offset].affine.terms, is_scalar)) return;
+  const llvm::Type element = memory_type(dtype);
+  const Value row =
+      function_.address(element, buffer_start(buffer), plus(moving_part(offset, place), size(constant_part(offset))));
+  function_.loop(llvm::index_constant(0), size(length), line, {}, [&](const Value& at, const llvm::Values&) {
+    function_.prefetch(function_.address(element, row, at));
+    return llvm::Values{};
+  });
 }
 
 void Evaluator::hoist(ExprId root, LoopSet open) {

@@ -20,6 +20,8 @@ class Evaluator {
   Dims places;
   // The lanes that are inside the vector loop's extent; empty if all are.
   llvm::Value tail;
+  // Whether each access fetches what it will need in the next turn of the last outer loop.
+  bool fetches_next_turn = false;
 
   llvm::Value value(ExprId id);
   // Of an Index or InRange, without the part that is constant; lane 0 only. Leaves out the term of `except`.
@@ -30,6 +32,8 @@ class Evaluator {
 
   llvm::Value load(ir::Id buffer, ir::DType dtype, ExprId offset, ExprId guard);
   void store(ir::Id buffer, ir::DType dtype, ExprId offset, const llvm::Value& element);
+  // Call before `loop`. If its `turns` will jump about in one row of `buffer`, as data says, this fetches the row.
+  void fetch_row(ir::Id buffer, ir::DType dtype, ExprId offset, int64_t loop, int64_t turns);
 
   llvm::Value size(int64_t count);
   Arithmetic& arithmetic() { return arithmetic_; }

@@ -185,6 +185,12 @@ void Function::store(const Value& value, const Value& address, const Value& mask
                         : text_of("store ", value.typed(), ", ", address.typed(), ", align ", alignment(type).text));
 }
 
+void Function::prefetch(const Value& address, Cache cache) {
+  const auto flag = [](int64_t value) { return integer_constant(integer(32), value); };
+  lines_.push_back(intrinsic_call({}, "prefetch" + kPointer.suffix(),
+                                  {address, /*read*/ flag(0), flag(static_cast<int64_t>(cache)), /*data*/ flag(1)}));
+}
+
 std::string Function::start_block(const std::string& label) {
   lines_.push_back(label + ":");
   return std::exchange(block_, label);

@@ -48,6 +48,9 @@ Value float_constant(Type type, double value);
 inline Value index_constant(int64_t value) { return integer_constant(kIndex, value); }
 Value vector_constant(Type element, const ir::Dims& lanes);
 
+// By LLVM's number for how near the core a prefetch brings a line.
+enum class Cache : uint8_t { Second = 2, First = 3 };
+
 // A function that returns nothing and takes only pointers.
 class Function {
  public:
@@ -78,6 +81,9 @@ class Function {
   // In the lanes of `mask`, if there is one.
   Value load(Type type, const Value& address, const Value& mask);
   void store(const Value& value, const Value& address, const Value& mask);
+
+  // Of any address, be it inside a buffer or not.
+  void prefetch(const Value& address, Cache cache = Cache::First);
 
   // Runs `body` for each counter from `begin` by `step` while it is below `end`. `body` maps the carried values to
   // their next; their last are returned.

@@ -25,8 +25,10 @@ constexpr int64_t kLongestTileSide = 12;
 constexpr int64_t kPlainTileSide = 8;
 // Columns are reduced a few vectors at a time, for whole cache lines and independent sums, if the code stays small.
 constexpr int64_t kColumnUnroll = 4;
+
 constexpr int64_t kMostUnrolledExpressions = 160;
 constexpr int64_t kLinesThatStayInCache = 256;
+constexpr int64_t kBytesInCache = 16 << 20;
 
 class Scheduler {
  public:
@@ -40,17 +42,18 @@ class Scheduler {
     schedule_.unroll.resize(nest.loops.size(), 1);
   }
 
-  Schedule run(bool epilogue) {
+  Schedule run(Company company) {
     merge_loops();
     const auto cost_of = [&](int64_t loop) { return cost(loop); };
-    if (epilogue) {
+    if (company == Company::Product) {
       // Tiles begin at any row, but only at whole vectors of columns.
       schedule_.epilogue = true;
       const bool has_columns = !schedule_.outer.empty() && nest_.loops[schedule_.outer.back()].role == Role::Column;
       if (has_columns) schedule_.vector = schedule_.outer.back();
     } else {
       Dims candidates = ir::join(ir::join({kNoLoop}, schedule_.outer), schedule_.inner);
-      candidates.erase_if([&](int64_t loop) { return loop != kNoLoop && nest_.loops[loop].role == Role::Serial; });
+      candidates.erase_if([&](int64_t loop) { return loop != kNoLoop && !may_fill_lanes(loop); });
+      if (company == Company::Kernels && candidates.size() > 2) candidates = {kNoLoop, candidates.back()};
       std::ranges::reverse(candidates);
       schedule_.vector = *std::ranges::min_element(candidates, {}, cost_of);
       for (Dims* loops : {&schedule_.outer, &schedule_.inner}) {
@@ -59,28 +62,50 @@ class Scheduler {
     }
     schedule_.cost = cost(schedule_.vector);
     if (schedule_.inner.empty()) {
-      if (!epilogue) finish_cache_lines();
+      if (company == Company::None) finish_cache_lines();
       return schedule_;
     }
 
     const Member& first = nest_.members[0];
-    if (first.action == Action::Reduce && graph_[first.write.value].op == ir::Op::Dot) {
+    const bool multiplies = reduces_by(ir::Op::Dot);
+    const bool sums_segments = reduces_by(ir::Op::SumSegments);
+    if (multiplies || sums_segments) clip(first);
+    // Each row is in one segment.
+    if (sums_segments) schedule_.cost /= static_cast<double>(graph_[first.write.value].type.dims[0]);
+    if (multiplies) {
       tile_product(first);
-      clip(first);
     } else if (ir::contains(schedule_.outer, schedule_.vector)) {
       const int64_t repeated = std::ranges::count_if(
           live_, [&](ExprId id) { return exprs_[id].form != Form::Index && exprs_.depends(id, schedule_.vector); });
       const int64_t affordable = std::max<int64_t>(kMostUnrolledExpressions / (repeated + 1), 1);
       const int64_t vectors = std::max<int64_t>(extent(schedule_.vector) / target_.lanes, 1);
-      const auto most = static_cast<uint64_t>(std::min({kColumnUnroll, affordable, vectors}));
+      // The rows of a segment are mostly gathered from far apart, so it takes as much of each as it can.
+      const int64_t wanted = sums_segments ? target_.registers / 2 : kColumnUnroll;
+      const auto most = static_cast<uint64_t>(std::min({wanted, affordable, vectors}));
       schedule_.unroll[schedule_.vector] = static_cast<int64_t>(std::bit_floor(most));
+      const bool has_more_turns = extent(schedule_.vector) > schedule_.step(schedule_.vector);
+      if (sums_segments && has_more_turns && bytes_of(largest_load(first)) > kBytesInCache)
+        schedule_.fetching_stage = 0;
       if (first.action == Action::Scatter) scatter_whole_rows();
+    } else if (schedule_.vector != kNoLoop && !schedule_.outer.empty()) {
+      // A second pass finds its row in cache, and would leave memory idle.
+      schedule_.fetching_stage = 1;
     }
     return schedule_;
   }
 
  private:
   int64_t extent(int64_t loop) const { return nest_.loops[loop].extent; }
+
+  bool reduces_by(ir::Op op) const {
+    return nest_.members[0].action == Action::Reduce && graph_[nest_.members[0].write.value].op == op;
+  }
+
+  // Lanes with different segments could not narrow the loop over rows.
+  bool may_fill_lanes(int64_t loop) const {
+    if (nest_.loops[loop].role == Role::Serial) return false;
+    return !reduces_by(ir::Op::SumSegments) || !exprs_.depends(nest_.members[0].guard, loop);
+  }
 
   // Two loops are one if every index steps through them as through one.
   void merge_loops() {
@@ -174,6 +199,17 @@ class Scheduler {
     }
   }
 
+  int64_t bytes_of(ExprId load) const {
+    return load == kNone ? 0 : graph_[static_cast<ir::Id>(exprs_[load].number)].type.bytes();
+  }
+
+  // The one from the largest value; kNone if the member has no load.
+  ExprId largest_load(const Member& member) const {
+    std::vector<ExprId> loads = {kNone};
+    collect(member.value, Form::Load, loads);
+    return *std::ranges::max_element(loads, {}, [&](ExprId load) { return bytes_of(load); });
+  }
+
   struct Side {
     int64_t loop = kNoLoop;
     int64_t length = 1;
@@ -261,15 +297,13 @@ class Scheduler {
   void tile_product(const Member& product) {
     std::vector<ExprId> loads;
     collect(product.value, Form::Load, loads);
-    schedule_.fixed_sizes = !is_small_matrix_vector(loads);
-    const auto [first, second] = schedule_.fixed_sizes ? fastest_tile(product, loads) : plain_tile(product);
+    schedule_.is_tiled = !is_small_matrix_vector(loads);
+    const auto [first, second] = schedule_.is_tiled ? fastest_tile(product, loads) : plain_tile(product);
     for (const Side& side : {first, second}) {
       if (side.loop != kNoLoop) schedule_.unroll[side.loop] = side.length;
     }
     // The larger operand is read once: the loops that do not move in it go inside.
-    const auto size = [&](ExprId load) { return graph_[static_cast<ir::Id>(exprs_[load].number)].type.bytes(); };
-    if (loads.empty()) return;
-    const ExprId largest = *std::ranges::max_element(loads, {}, size);
+    const ExprId largest = largest_load(product);
     std::ranges::stable_partition(schedule_.outer, [&](int64_t loop) { return exprs_.depends(largest, loop); });
   }
 
@@ -302,8 +336,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule schedule(Nest& nest, const ir::Graph& graph, const Target& target, bool epilogue) {
-  return Scheduler(nest, graph, target).run(epilogue);
+Schedule schedule(Nest& nest, const ir::Graph& graph, const Target& target, Company company) {
+  return Scheduler(nest, graph, target).run(company);
 }
 
 std::optional<int64_t> lane_stride(const Expressions& exprs, ExprId index, int64_t loop) {

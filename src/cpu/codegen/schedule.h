@@ -21,17 +21,22 @@ struct Schedule {
   int64_t vector = kNoLoop;
   Dims unroll;  // By loop. Only outer loops are unrolled.
   std::vector<Clip> clips;
-  // Sizes are run-time arguments, so that kernels serve many shapes, except where a register tile needs constants.
+  bool is_tiled = false;  // A product's sums fill the registers.
+  // Sizes are run-time arguments, so that kernels serve many shapes. Only such a tile gains from constants.
   bool fixed_sizes = false;
   bool epilogue = false;
-  double cost = 0;  // Roughly, instructions.
+  int fetching_stage = -1;  // The pass over the inner loops that fetches the next outer turn's data, if any does.
+  double cost = 0;          // Roughly, instructions.
 
   // The counts by which a loop advances when it does a whole tile.
   int64_t step(int64_t loop) const { return unroll[loop] * (loop == vector ? target.lanes : 1); }
 };
 
-// Merges loops of `nest`, leaving the ones that go with extent 1. The loops of an epilogue keep their order.
-Schedule schedule(Nest& nest, const ir::Graph& graph, const Target& target, bool epilogue);
+// A kernel that runs in step with a product's tiles, or with other kernels, keeps its loops in the order of memory.
+enum class Company : uint8_t { None, Product, Kernels };
+
+// Merges loops of `nest`, leaving the ones that go with extent 1.
+Schedule schedule(Nest& nest, const ir::Graph& graph, const Target& target, Company company);
 
 // How far apart the lanes of an Index are along `loop`; nothing if they are not evenly spaced.
 std::optional<int64_t> lane_stride(const Expressions& exprs, ExprId index, int64_t loop);

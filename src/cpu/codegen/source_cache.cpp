@@ -1,5 +1,7 @@
 #include "cpu/codegen/source_cache.h"
 
+#include <utility>
+
 namespace lazuli::cpu {
 namespace {
 
@@ -7,7 +9,8 @@ namespace {
 class Description {
  public:
   Description(const Nest& nest, const Schedule& schedule) {
-    add(schedule.target.lanes, schedule.vector, schedule.fixed_sizes, schedule.clips.size());
+    add(schedule.target.lanes, schedule.vector, schedule.is_tiled, schedule.epilogue, schedule.fetching_stage,
+        schedule.clips.size());
     for (const auto& [loop, condition] : schedule.clips) add(loop, condition);
     for (const Dims* list : {&schedule.outer, &schedule.inner, &schedule.unroll}) {
       add(list->size());
@@ -40,11 +43,28 @@ class Description {
 
 }  // namespace
 
+void SourceCache::start_graph() {
+  const std::scoped_lock lock(mutex_);
+  ++graph_;
+}
+
+KernelSource SourceCache::emit(const Nest& nest, Schedule schedule) {
+  // Enough for training and evaluation, each with a short last batch.
+  constexpr int64_t kGraphsWithFixedSizes = 4;
+  KernelSource general = emit_kernel(nest, schedule);
+  if (!schedule.is_tiled) return general;
+  const auto hash = static_cast<int64_t>(std::hash<std::string>()(general.text->definition));
+  Novelty& novelty = novelties_.get({hash}, [] { return Novelty(); });
+  if (std::exchange(novelty.last_graph, graph_) != graph_) ++novelty.graphs;
+  schedule.fixed_sizes = novelty.graphs <= kGraphsWithFixedSizes;
+  return schedule.fixed_sizes ? emit_kernel(nest, schedule) : general;
+}
+
 KernelSource SourceCache::source_of(const Nest& nest, const Schedule& schedule) {
   Description description(nest, schedule);
   const std::scoped_lock lock(mutex_);
   KernelSource source = sources_.get(description.key, [&] {
-    KernelSource fresh = emit_kernel(nest, schedule);
+    KernelSource fresh = emit(nest, schedule);
     for (ir::Id& buffer : fresh.buffers) buffer = description.number_of(buffer);
     return fresh;
   });

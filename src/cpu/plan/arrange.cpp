@@ -3,9 +3,9 @@
 #include <set>
 
 #include "cpu/plan/demand.h"
-#include "cpu/plan/long_sums.h"
 #include "cpu/plan/products.h"
 #include "cpu/plan/reshapes.h"
+#include "cpu/plan/short_axes.h"
 #include "ir/build.h"
 #include "passes/rewrite.h"
 
@@ -70,11 +70,12 @@ std::unique_ptr<LaidOutGraph> arrange(const ir::Graph& graph, const std::vector<
   std::vector<const ir::Type*> parameter_types(parameter_strides.size());
   const Demand demand(graph);
   const auto arranged = [&](Value value, const ir::Node& original) {
+    if (value.node().kind() == ir::Kind::Elementwise) return repeat_along_short_axis(*result, value, target);
     switch (value.op()) {
       case Op::Parameter: parameter_types.at(position_of(value.node())) = &value.type(); return value;
       case Op::Dot: return products.plan(value, demand.is_input_read_once(original.operands[1]));
       case Op::Gather: return with_contiguous_rows(*result, value, demand.gathered(original.operands[0]), target);
-      case Op::Reduce: return split_long_reduce(*result, value);
+      case Op::Reduce: return reduce_short_axis_last(*result, value, target);
       case Op::UpdateSlice:
       case Op::Scatter: return detach_from_base(*result, value);
       default: return value.node().kind() == ir::Kind::Sweep ? with_dense_operands(*result, value) : value;

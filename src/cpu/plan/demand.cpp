@@ -9,8 +9,7 @@ Demand::Demand(const ir::Graph& graph)
   const std::vector<bool> live = live_nodes(graph);
   for (ir::Id id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
-    const bool is_view = node.op == Op::Reshape || node.op == Op::Transpose || node.op == Op::Slice ||
-                         node.op == Op::Reverse || node.op == Op::Broadcast;
+    const bool is_view = info(node.op).has(ir::kRestrides);
     sources_[id] = is_view ? sources_[node.operands[0]] : id;
     if (is_view || !live[id]) continue;
     if (node.op == Op::Gather) {

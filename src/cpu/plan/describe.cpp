@@ -40,8 +40,9 @@ std::string describe_nest(const ir::Graph& graph, const Nest& nest) {
 }  // namespace
 
 std::string describe(const LaidOutGraph& graph, const Step& step) {
-  if (step.sweep)
-    return concat(info(graph.graph[*step.sweep].op).name, " -> ", to_string(graph.graph[*step.sweep].type));
+  if (const auto value = step.sweep ? step.sweep : step.exchange) {
+    return concat(info(graph.graph[*value].op).name, " -> ", to_string(graph.graph[*value].type));
+  }
   std::string nest = describe_nest(graph.graph, step.nest);
   if (!step.product) return nest;
   return concat(describe_product(graph.graph, *step.product), nest.empty() ? "" : ", then ", nest);
@@ -69,6 +70,7 @@ std::vector<std::vector<ir::Id>> nodes_of_steps(const ir::Graph& graph, std::spa
       if (node.op == ir::Op::Concat && write.operand != Write::kWhole) return add_inlined(node.operands[write.operand]);
       std::ranges::for_each(node.operands, add_inlined);
     };
+    if (step.exchange) add(*step.exchange);
     if (step.routine()) add_write({*step.routine()});
     for (const Member& member : step.nest.members) add_write(member.write);
     for (size_t i = 0; i < nodes.size(); ++i) {

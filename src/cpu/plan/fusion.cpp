@@ -35,10 +35,14 @@ class Fuser {
         written_(graph_.size()),
         readers_(graph_.size()),
         replaces_(graph_.size(), -1),
-        checked_(graph_.size()) {
+        checked_(graph_.size()),
+        is_sent_(graph_.size()),
+        exchanges_until_(graph_.size()) {
     std::map<int64_t, ir::Id> parameters;
     for (ir::Id id = 0; id < graph_.size(); ++id) {
       if (materialized_[id] && graph_[id].op == Op::Parameter) parameters[position_of(graph_[id])] = id;
+      if (materialized_[id] && graph_[id].op == Op::Exchange)
+        is_sent_[id] = is_sent_[graph.source(graph_[id].operands[0])] = true;
     }
     for (const auto& [input, output] : donations) {
       if (parameters.contains(input)) replaces_[graph.source(graph_.outputs[output])] = parameters[input];
@@ -51,8 +55,9 @@ class Fuser {
       const ir::Node& node = graph_[id];
       if (!materialized_[id] || node.op == Op::Parameter || node.op == Op::Number) continue;
       if (!is_assembled(node)) place({id});
-      const int writes = node.op == Op::Concat ? static_cast<int>(node.operands.size()) : 2;
+      const int writes = node.op == Op::Scatter ? 2 : static_cast<int>(node.operands.size());
       for (int operand = 0; is_assembled(node) && operand < writes; ++operand) place({id, operand});
+      if (node.op == Op::Exchange) place_exchange(id);
       if (checked_[id]) last_check_ = std::max(last_check_, written_[id]);
     }
     mark_stored();
@@ -61,11 +66,14 @@ class Fuser {
     for (const Position& position : positions_) {
       fused.steps.push_back(std::move(steps_[position.step]));
       if (position == last_check_) fused.checked_after = fused.steps.size();
+      if (position == settled()) fused.settled_after = fused.steps.size();
     }
     return fused;
   }
 
  private:
+  Position settled() const { return std::max(last_check_, last_exchange_); }
+
   // The materialised values that the element of `id` is computed from, or waits for.
   void collect(ir::Id id, std::vector<ir::Id>& inputs) const {
     if (!laid_out_.layout(id).padded && materialized_[laid_out_.source(id)]) {
@@ -92,7 +100,8 @@ class Fuser {
   bool stands_alone(const Write& write) const {
     const ir::Node& node = graph_[write.value];
     if (node.kind() == ir::Kind::Sweep) return true;
-    return (node.op == Op::Dot && has_inner_loops(graph_, node)) || (node.op == Op::Scatter && write.operand == 1);
+    if (node.op == Op::Scatter) return write.operand == 1;
+    return (node.op == Op::Dot || node.op == Op::SumSegments) && has_inner_loops(graph_, node);
   }
 
   int64_t points_of(const Write& write) const {
@@ -104,7 +113,8 @@ class Fuser {
   bool try_join(const Position& position, const Write& write) {
     Step& step = steps_[position.step];
     const std::vector<Member>& members = step.nest.members;
-    if (step.sweep || members.size() >= kMostMembers || step.nest.exprs.size() > kMostExpressions) return false;
+    if (step.sweep || step.exchange || members.size() >= kMostMembers || step.nest.exprs.size() > kMostExpressions)
+      return false;
     if (step.product || stands_alone(members[0].write)) {
       // Only an epilogue may follow a product, and nothing may follow a scatter.
       const ir::Node& head = graph_[step.product.value_or(members.empty() ? 0 : members[0].write.value)];
@@ -134,9 +144,23 @@ class Fuser {
     for (const ir::Id old : {base, replaces_[write.value]}) {
       if (old < 0) continue;
       for (const Position& reader : readers_[old]) earliest = std::max(earliest, reader);
-      if (graph_[old].op == Op::Parameter) after = std::max(after, last_check_);
+      if (graph_[old].op == Op::Parameter) after = std::max(after, settled());
     }
     return {earliest, after};
+  }
+
+  size_t awaited_by(const std::vector<ir::Id>& inputs) const {
+    size_t count = 0;
+    for (const ir::Id input : inputs) count = std::max(count, exchanges_until_[input]);
+    return count;
+  }
+
+  // It follows the checks so far, so that other ranks never take in the results of a step that fails.
+  void place_exchange(ir::Id id) {
+    steps_.push_back({.nest = {{}, Expressions(Dims()), {}}, .exchange = id});
+    last_exchange_ = positions_.emplace_back(std::max(written_[id], settled()).round, std::ssize(steps_) - 1);
+    written_[id] = last_exchange_;
+    exchanges_until_[id] = ++exchanges_;
   }
 
   Position find_step(const Write& write, const std::vector<ir::Id>& inputs) {
@@ -156,7 +180,9 @@ class Fuser {
       const bool tried = std::find(candidates.begin(), candidate, *candidate) != candidate;
       if (!tried && *candidate >= earliest && *candidate > after && try_join(*candidate, write)) return *candidate;
     }
-    const int64_t round = points <= kSmallStep ? std::max(earliest, after).round : ++rounds_;
+    // The later a step waits for an exchange, and the earlier one starts, the more work overlaps with it.
+    const bool is_early = (points <= kSmallStep || is_sent_[write.value]) && awaited_by(inputs) == 0;
+    const int64_t round = is_early ? std::max(earliest, after).round : ++rounds_;
     const bool gemm = laid_out_.layout(write.value).gemm();
     if (graph_[write.value].kind() == ir::Kind::Sweep) {
       steps_.push_back({std::nullopt, {{}, Expressions(Dims()), {}}, write.value});
@@ -170,6 +196,8 @@ class Fuser {
     const std::vector<ir::Id> inputs = inputs_of(write);
     const Position position = find_step(write, inputs);
     written_[write.value] = std::max(written_[write.value], position);
+    size_t& awaited = steps_[position.step].awaited_exchanges;
+    awaited = std::max(awaited, awaited_by(inputs));
     for (const ir::Id input : inputs) {
       if (readers_[input].empty() || readers_[input].back() != position) readers_[input].push_back(position);
     }
@@ -183,6 +211,7 @@ class Fuser {
       for (ExprId id = 0; id < step.nest.exprs.size(); ++id) {
         if (step.nest.exprs[id].form == Form::Load) needed[step.nest.exprs[id].number] = true;
       }
+      if (step.exchange) needed[*step.exchange] = true;
       const std::optional<ir::Id> routine = step.routine();
       if (!routine) continue;
       for (const ir::Id operand : graph_[*routine].operands) needed[laid_out_.source(operand)] = true;
@@ -202,10 +231,14 @@ class Fuser {
   std::vector<std::vector<Position>> readers_;
   std::vector<ir::Id> replaces_;  // The donated input whose place it takes, or -1.
   std::vector<bool> checked_;
+  std::vector<bool> is_sent_;            // An exchange, or what one takes.
+  std::vector<size_t> exchanges_until_;  // For an exchange, how many have started once it has; else 0.
 
   std::vector<Step> steps_;  // In the order of their making.
   std::vector<Position> positions_;
   Position last_check_;
+  Position last_exchange_;
+  size_t exchanges_ = 0;
   int64_t rounds_ = 0;
 };
 

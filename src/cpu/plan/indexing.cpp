@@ -156,7 +156,19 @@ Indexer::Term Indexer::term(ir::Id id, const Index& index, const Index& which, E
   const ir::Node& node = graph_.graph[id];
   if (node.op == Op::Fold) return fold_term(node, index, which, guard);
   if (node.op == Op::Dot) return dot_term(node, index, which, guard);
+  if (node.op == Op::SumSegments) return segment_term(node, index, which[0], guard);
   return {element(node.operands[0], interleave(axes_of(node), which, index), guard)};
+}
+
+Indexer::Term Indexer::segment_term(const ir::Node& node, Index index, const Affine& row, ExprId guard) {
+  const int64_t rows = dims(node.operands[0])[0];
+  const auto bound = [&](const Affine& which) {
+    return exprs_.clamp(element(node.operands[1], {which}, guard), rows + 1);
+  };
+  const ExprId has_begun = exprs_.in_range(row - bound(index[0]), rows);
+  const ExprId inside = exprs_.both(has_begun, exprs_.in_range(bound(index[0] + 1) + -1 - row, rows));
+  index[0] = row;
+  return {element(node.operands[0], index, guard), inside};
 }
 
 Indexer::Term Indexer::fold_term(const ir::Node& node, const Index& index, const Index& which, ExprId guard) {

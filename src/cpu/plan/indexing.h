@@ -43,6 +43,7 @@ class Indexer {
   ExprId filled(const ir::Node& node, const Index& from, ExprId inside, ExprId guard);
   ExprId written_out(ir::Id id, const Index& index, ExprId guard);
   Term fold_term(const ir::Node& node, const Index& index, const Index& which, ExprId guard);
+  Term segment_term(const ir::Node& node, Index index, const Affine& row, ExprId guard);
   Term dot_term(const ir::Node& node, const Index& index, const Index& which, ExprId guard);
 
   const LaidOutGraph& graph_;
@@ -51,7 +52,7 @@ class Indexer {
   Reader read_;
 };
 
-// Add for a Fold or a Dot.
+// Add for all but a Reduce.
 ir::Op reduction_combiner(const ir::Node& node);
 
 }  // namespace lazuli::cpu

@@ -177,6 +177,8 @@ Layout LaidOutGraph::derive(ir::Id id) const {
     case Op::Scatter: return layout(operands[0]).weight > 0 ? inherit(id, operands.first(1)) : scattered(id);
     case Op::Reduce:
       return dense(id, ir::reduced_dims(layout(operands[0]).strides, axes_of(node)), layout(operands[0]).weight);
+    case Op::SumSegments: return dense(id, layout(operands[0]).strides, elements);
+    case Op::Exchange: return dense(id, ir::row_major_strides(node.type.dims), elements);
     case Op::Fold: return dense(id, ir::pick(layout(operands[0]).strides, ir::sequence(node.type.rank())), elements);
     case Op::Gather: return gathered(id);
     default: return operands.empty() || node.op == Op::Dot ? dense(id, no_hint, 0) : inherit(id, operands);

@@ -136,6 +136,7 @@ Dims term_dims(const ir::Graph& graph, const ir::Node& node) {
   const Dims& dims = graph[node.operands[0]].type.dims;
   if (node.op == Op::Reduce) return ir::pick(dims, axes_of(node));
   if (node.op == Op::Dot) return ir::pick(dims, ir::Contraction::of(node).lhs_summed);
+  if (node.op == Op::SumSegments) return {dims[0]};
   // Without dilation only every stride-th tap can lie on a given place.
   auto windows = ir::Windows::of(node);
   for (size_t i = 0; i < windows.size.size(); ++i) {
@@ -145,12 +146,13 @@ Dims term_dims(const ir::Graph& graph, const ir::Node& node) {
 }
 
 bool has_inner_loops(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op == Op::SumSegments && graph[node.operands[0]].type.dims[0] > 1) return true;
   return node.kind() == ir::Kind::Reduction &&
          ir::product(term_dims(graph, node)) > (node.op == Op::Dot ? kMostProductsWrittenOut : kMostTermsWrittenOut);
 }
 
 bool is_assembled(const ir::Node& node) {
-  return node.op == Op::Concat || node.op == Op::UpdateSlice || node.op == Op::Scatter;
+  return node.op == Op::Concat || node.op == Op::UpdateSlice || node.op == Op::Scatter || node.op == Op::Exchange;
 }
 
 std::vector<bool> choose_materialized(const LaidOutGraph& laid_out) {

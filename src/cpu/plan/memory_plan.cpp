@@ -125,11 +125,17 @@ class Planner {
   }
 
   void find_last_uses() {
+    std::map<ir::Id, int64_t> starts;
     for (int64_t i = 0; i < std::ssize(fused_.steps); ++i) {
       const Step& step = fused_.steps[i];
       for (const auto& [value, access] : accesses_.emplace_back(accesses(step))) last_use_[value] = i;
       for (const Member& member : step.nest.members) last_use_[member.write.value] = i;
       if (const auto routine = step.routine()) last_use_[*routine] = i;
+      if (step.exchange) starts[*step.exchange] = i;
+    }
+    // A step that reads an exchange waits for it. One that nothing reads may go on until the run ends.
+    for (const auto& [exchange, start] : starts) {
+      if (last_use_[exchange] < start) last_use_[exchange] = kForever;
     }
     for (const ir::Check& check : graph_.checks) {
       for (const ir::Id id : {check.holds, check.witness}) last_use_[id] = kForever;
@@ -146,7 +152,7 @@ class Planner {
   bool is_free(const Home& home, ir::Id value, int64_t step, const Member* member) const {
     if (home.last_step > step || home.bytes != graph_[value].type.bytes()) return false;
     if (home.place.area == Area::Input) {
-      if (!donated_.contains(home.place.position) || std::cmp_less(step, fused_.checked_after)) return false;
+      if (!donated_.contains(home.place.position) || std::cmp_less(step, fused_.settled_after)) return false;
     } else if (home.place.area != Area::Arena) {
       return false;
     }

@@ -1,5 +1,5 @@
 // Gives every stored value a place. Temporaries share one arena; a value is built over one that it outlives where the
-// kernel allows; and no input is overwritten before the graph's checks have passed.
+// kernel allows; and no input is overwritten before the graph's checks have passed and its exchanges have ended.
 #pragma once
 
 #include "cpu/plan/fusion.h"

@@ -262,7 +262,9 @@ std::optional<Nest> NestBuilder::build(std::vector<Loop> loops, std::span<const 
       if (!attempt.failed()) attempt.add(write);
     }
     const std::optional<LoopSplit> wanted = attempt.wanted_split();
-    if (!wanted) return attempt.finish();
+    // A segment's bounds narrow one loop, and could not narrow two.
+    const bool has_segments = !writes.empty() && graph_.graph[writes[0].value].op == Op::SumSegments;
+    if (!wanted || (has_segments && loops[wanted->loop].is_inner())) return attempt.finish();
     split(loops, *wanted);
   }
 }

@@ -20,6 +20,8 @@ constexpr int64_t kWide = 32;
 constexpr int64_t kEnoughRows = 12;
 // A product this small is over before a loop of its own would have repaid its compilation.
 constexpr int64_t kSmallProduct = 1 << 18;
+// With a few rows, though, packing any larger operand than this would be most of the work.
+constexpr int64_t kSmallOperand = 1 << 13;
 // With no more rows than this, packing the other operand is a good part of the work.
 constexpr int64_t kFewRows = 128;
 // Transposing a large weight takes as long as multiplying this many rows by it. As columns, rows cost a little more.
@@ -108,7 +110,8 @@ Value ProductPlanner::plan(Value dot, bool rhs_is_weight) {
   const bool plain = !has_taps(shape.lhs) && !has_taps(shape.rhs);
   const bool packs_fast = plain && ir::contains(graph_.layout(shape.rhs).strides, 1);
   const bool wide = columns >= kWide && rows >= (packs_fast ? kEnoughRows : kWide);
-  const bool small = plain && shape.batch_count() == 1 && shape.results() * shape.depth() <= kSmallProduct;
+  const bool small = plain && shape.batch_count() == 1 && shape.results() * shape.depth() <= kSmallProduct &&
+                     (rows >= kEnoughRows || shape.rhs.elements() <= kSmallOperand);
   return dot.dtype() == ir::DType::F32 && has_inner_loops(graph_.graph, dot.node()) && (wide || small)
              ? plan_gemm(shape)
              : plan_loops(shape);

@@ -46,14 +46,26 @@ void Launch::for_each_box(size_t first, size_t last, Span turns, int64_t* bounds
   }
 }
 
+int64_t Launch::points() const {
+  int64_t count = 1;
+  for (const Dimension& loop : loops_) count *= loop.extent;
+  return count;
+}
+
+void Launch::run_turns(std::byte* const* buffers, Span turns) const {
+  Bounds bounds;
+  for_each_box(0, loops_.size(), turns, bounds.data(), [&] { function_(buffers, words_.data(), bounds.data()); });
+}
+
 void Launch::run(std::byte* const* buffers) const {
-  const auto share = [&](int64_t /*thread*/, int64_t begin, int64_t end) {
-    Bounds bounds;
-    for_each_box(0, loops_.size(), {begin, end}, bounds.data(),
-                 [&] { function_(buffers, words_.data(), bounds.data()); });
-  };
-  if (turns_ < 2 * grain_) return share(0, 0, turns_);
-  parallel_for(turns_, grain_, share);
+  if (turns_ < 2 * grain_) return run_turns(buffers, {0, turns_});
+  parallel_for(turns_, grain_,
+               [&](int64_t /*thread*/, int64_t begin, int64_t end) { run_turns(buffers, {begin, end}); });
+}
+
+void Launch::run_slice(std::byte* const* buffers, int64_t slice, int64_t count) const {
+  const auto start = [&](int64_t index) { return turns_ / count * index + turns_ % count * index / count; };
+  if (const Span turns{start(slice), start(slice + 1)}; turns.size() > 0) run_turns(buffers, turns);
 }
 
 void Launch::run_tile(std::byte* const* buffers, Span rows, Span columns) const {

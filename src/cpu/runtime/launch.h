@@ -18,7 +18,10 @@ class Launch {
   // Comes later, since a graph's kernels are compiled together.
   void bind(KernelFunction function) { function_ = function; }
 
+  int64_t points() const;
   void run(std::byte* const* buffers) const;
+  // On this thread, one of `count` even slices of the work.
+  void run_slice(std::byte* const* buffers, int64_t slice, int64_t count) const;
   // For an epilogue. The rows of all the product's batches are numbered together.
   void run_tile(std::byte* const* buffers, Span rows, Span columns) const;
 
@@ -31,6 +34,8 @@ class Launch {
 
   template <typename Visit>
   void for_each_box(size_t first, size_t last, Span turns, int64_t* bounds, const Visit& visit) const;
+
+  void run_turns(std::byte* const* buffers, Span turns) const;
 
   KernelFunction function_ = nullptr;
   std::vector<int64_t> words_;

@@ -25,17 +25,22 @@ void copy_to_row_major(const ir::Type& type, const ir::Dims& strides, const void
   at::from_blob(to, type.dims, words).copy_(at::from_blob(const_cast<void*>(from), type.dims, strides, words));
 }
 
-void transform_lines(const ir::Type& operand, const void* from, const ir::Dims& result, void* to) {
+std::shared_ptr<std::byte> fourier(const ir::Type& operand, const void* elements, const ir::Dims& result,
+                                   const ir::Transform& transform) {
   const c10::impl::ForceDispatchKeyGuard plain(c10::default_included_set, c10::default_excluded_set);
   const at::ScalarType real = operand.dtype == ir::DType::F32 ? at::kFloat : at::kDouble;
-  const auto lines = [&](const void* start, const ir::Dims& dims) {
-    return at::from_blob(const_cast<void*>(start), {dims[0], dims[1]}, dims[2] == 1 ? real : c10::toComplexType(real));
-  };
-  const at::Tensor signal = lines(from, operand.dims);
-  lines(to, result)
-      .copy_(operand.dims[2] == 1 ? at::_fft_r2c(signal, 1, 0, /*onesided=*/true)
-             : result[2] == 1     ? at::_fft_c2r(signal, 1, 0, result[1])
-                                  : at::_fft_c2c(signal, 1, 0, /*forward=*/true));
+  const ir::Dims dims(operand.dims.begin(), operand.dims.end() - 1);
+  const bool is_real = operand.dims.back() == 1;
+  const at::Tensor signal = at::from_blob(const_cast<void*>(elements), dims, is_real ? real : c10::toComplexType(real));
+  const ir::Dims axes = ir::sequence(signal.dim() - 1, 1);
+  const int64_t length = result[axes.back()];
+  const auto divisor = static_cast<int64_t>(transform.divisor);
+  const auto made =
+      std::make_shared<at::Tensor>((is_real              ? at::_fft_r2c(signal, axes, divisor, length < dims.back())
+                                    : result.back() == 1 ? at::_fft_c2r(signal, axes, divisor, length)
+                                                         : at::_fft_c2c(signal, axes, divisor, !transform.inverse))
+                                       .contiguous());
+  return {made, static_cast<std::byte*>(made->data_ptr())};
 }
 
 void* find_math_function(std::string_view name, int64_t bits, int64_t lanes) {

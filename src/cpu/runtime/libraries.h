@@ -3,9 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string_view>
 
-#include "ir/type.h"
+#include "ir/attributes.h"
 
 namespace lazuli::cpu {
 
@@ -17,8 +18,9 @@ void parallel_for(int64_t tasks, int64_t grain, const TaskRange& run);
 
 void copy_to_row_major(const ir::Type& type, const ir::Dims& strides, const void* from, void* to);
 
-// `ir::fourier`, from and to row-major memory.
-void transform_lines(const ir::Type& operand, const void* from, const ir::Dims& result, void* to);
+// `ir::fourier` in row-major memory. PyTorch's kernel always allocates its own result.
+std::shared_ptr<std::byte> fourier(const ir::Type& operand, const void* elements, const ir::Dims& result,
+                                   const ir::Transform& transform);
 
 // The C function `name` on `lanes` floats of `bits` each; null if there is none for vectors of that size.
 void* find_math_function(std::string_view name, int64_t bits, int64_t lanes);

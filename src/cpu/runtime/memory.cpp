@@ -62,6 +62,16 @@ Block Memory::allocate(int64_t bytes) {
   return {start, [self = shared_from_this(), size](std::byte* freed) { self->release(freed, size); }};
 }
 
+Block Memory::adopt(Block block, int64_t bytes) {
+  const auto count = [self = shared_from_this()](int64_t change) {
+    const std::scoped_lock lock(self->mutex_);
+    self->used_bytes_ += change;
+  };
+  count(bytes);
+  std::byte* const start = block.get();
+  return {start, [count, bytes, owner = std::move(block)](std::byte* /*start*/) { count(-bytes); }};
+}
+
 Block Memory::arena(int64_t bytes) {
   // The threads' scratch is at its end.
   if (kFencesMemory) return fenced_block(round_up(bytes, kAlignment), Flush::End);

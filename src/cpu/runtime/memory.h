@@ -25,6 +25,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   ~Memory();
 
   Block allocate(int64_t bytes);
+  // Counts a block that a library has made.
+  Block adopt(Block block, int64_t bytes);
   // The one arena that all graphs share; a second, while another run holds the first. It grows if need be, and shrinks
   // once many runs in a row have used little of it.
   Block arena(int64_t bytes);

@@ -22,6 +22,11 @@ struct Program final : backend::Executable {
     std::vector<Place> places;           // The product's or sweep's operands and result, then the kernel's buffers.
     std::array<Operand, 2> operands{};   // The product's.
     std::vector<Place> streams;          // See Product::Epilogue.
+    // Kernels that write other parts of the same value. All advance together, so the value's memory is fetched once.
+    std::vector<Instruction> partners;
+    int64_t slices = 0;
+    std::unique_ptr<const ir::Node> exchange;  // It starts in the one place.
+    size_t awaited_exchanges = 0;              // So many must have ended before this runs.
     bool is_winograd = false;
     std::string name;    // For a profiler.
     std::string metric;  // Where its time is recorded, if anywhere.
@@ -46,7 +51,9 @@ struct Program final : backend::Executable {
   std::vector<Instruction> instructions;
   std::vector<Output> outputs;
   std::vector<Check> checks;
-  size_t checked_after = 0;  // Instructions.
+  // As in FusedGraph, in instructions.
+  size_t checked_after = 0;
+  size_t settled_after = 0;
   bool takes_donations = false;
   int64_t arena_bytes = 0;
   std::vector<std::shared_ptr<const void>> code;  // Keeps the kernels loaded.

@@ -24,6 +24,8 @@ class Sweep {
   virtual int64_t scratch_bytes(int64_t /*threads*/) const { return 0; }
   // `buffers` are the operands and then the result.
   virtual void run(std::span<std::byte* const> buffers, std::byte* scratch) const = 0;
+  // For a routine that makes its result in memory of its own, which `run` would have to copy. Others do nothing.
+  virtual std::shared_ptr<std::byte> run_elsewhere(const std::byte* /*operand*/) const { return nullptr; }
 };
 
 // The operands and the result of `id` are dense, with one order of axes.

@@ -49,24 +49,32 @@ enum Mode : uint8_t { kSum, kMean, kMax };
 // Which bag each index is in. Those past a last offset are in the last bag, except to eager's fast kernel.
 struct Bags {
   Bags(const Tensor& indices, const Tensor& offsets, int64_t count, int64_t padding_row, bool fast = false)
-      : count(count), index(as_index(indices)) {
+      : count(count), padding_row(padding_row), index(as_index(indices)) {
     const Term starts = as_index(offsets);
     require(index.rank() == 1 && starts.rank() == 1 && count > 0 && count <= starts.dim(0));
     numbers = segment_numbers(ir::slice_axis(starts, 0, 1, count - 1), index.dim(0));
     places = padding_row < 0 ? numbers : where(equal(index, padding_row), count, numbers);
     if (fast && count < starts.dim(0)) {
+      bounds = ir::slice_axis(starts, 0, 0, count + 1);
       places = where(count_up(*index.graph, index.dim(0)) < ir::slice_axis(starts, 0, count, 1), places, count);
+    } else {
+      bounds = ir::pad(ir::slice_axis(starts, 0, 0, count), scalar_like(starts, index.dim(0)), {{0}, {1}}, {count + 1});
     }
   }
 
-  // Combines one row an index into one row a bag.
+  // From one row an index, one row a bag.
+  Term sum(Term rows) const {
+    return ir::sum_segments(padding_row < 0 ? rows : where(along(equal(index, padding_row), 0, rows), 0, rows), bounds);
+  }
+
+  // The same, for any combiner.
   Term reduce(Op combiner, Term rows) const {
     const ir::Type type{rows.dtype(), with_extent(rows.dims(), {0}, places == numbers ? count : count + 1)};
     const Term nothing = ir::constant(*rows.graph, type, ir::identity(combiner, type.dtype));
     return ir::slice_axis(put(combiner, nothing, 0, places, rows), 0, 0, count);
   }
 
-  Term sizes() const { return reduce(Op::Add, ir::full_like(index, 1)); }
+  Term sizes() const { return sum(ir::full_like(index, 1)); }
   // The row of its bag for each index, or zeros if it is left out.
   Term distribute(Term rows) const {
     const Term taken = take(rows, 0, numbers);
@@ -74,7 +82,9 @@ struct Bags {
   }
 
   int64_t count;
+  int64_t padding_row;
   Term index;
+  Term bounds;
   Term numbers;
   Term places;  // As `numbers`, but what is left out goes to a spare bag after the last.
 };
@@ -125,7 +135,7 @@ Results embedding_bag(const Tensor& table, const Tensor& indices, const Tensor& 
   }
   const bool fast =
       dtype != DType::F64 && table.strides[1] == 1 && padding_row < 0 && (!weights || weights->strides[0] == 1);
-  const Term sums = Bags(indices, offsets, count, padding_row, fast).reduce(Op::Add, rows);
+  const Term sums = Bags(indices, offsets, count, padding_row, fast).sum(rows);
   if (mode == kMean) {
     const Term means = sums / along(cast(maximum(sizes, 1), sums.dtype()), 0, sums);
     return {laid_out(cast(means, dtype)), integers(bags.numbers), integers(sizes), integers(sizes)};

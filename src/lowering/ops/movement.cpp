@@ -146,11 +146,18 @@ Tensor edge_pad(const Tensor& self, const Dims& amounts) {
   for (int64_t i = 1; i < kSpatial; ++i) x = take(x, last - i, sources[i]);
   if (std::min(amounts[0], amounts[1]) < 0) return laid_out(take(x, last, sources[0]), suggested_format(self));
   // Along the last axis a gather goes element by element, so only the margins take one.
-  const auto margin = [&](int64_t start, int64_t count) {
-    return take(x, last, ir::slice_axis(sources[0], 0, start, count));
+  std::vector<ir::Value> parts;
+  const auto add_margin = [&](int64_t start, int64_t count) {
+    constexpr int64_t kTooFewForALoop = 4;
+    const int64_t width = count <= kTooFewForALoop ? 1 : count;
+    for (int64_t column = start; column < start + count; column += width) {
+      parts.push_back(take(x, last, ir::slice_axis(sources[0], 0, column, width)));
+    }
   };
-  x = ir::concatenate({margin(0, amounts[0]), x, margin(amounts[0] + x.dim(last), amounts[1])}, last);
-  return laid_out(x, suggested_format(self));
+  add_margin(0, amounts[0]);
+  parts.push_back(x);
+  add_margin(amounts[0] + x.dim(last), amounts[1]);
+  return laid_out(ir::concatenate(parts, last), suggested_format(self));
 }
 
 template <Edge kEdge, int64_t kSpatial>

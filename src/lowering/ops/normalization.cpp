@@ -215,15 +215,17 @@ Results group_norm(const Tensor& input, const OptionalTensor& weight, const Opti
                    int64_t channels, int64_t places, int64_t groups, const Number& epsilon) {
   const Term x = widen_float(input);
   require_groups(input, batch, channels, places, groups);
-  const Dims space = ir::sequence(x.rank() - 2, 2);
   const ir::Type parameters{parameter_type(input, {weight, bias}), {channels}};
-  const Term centre = group_mean(sum(x, space), groups, places);
-  const Term centred = x - spread(per_channel(centre, channels), space, x);
-  const Term inverse = inverse_deviation(group_mean(sum(square(centred), space), groups, places), epsilon);
-  const Term scale = per_channel(inverse, channels) * parameter_or(weight, parameters, *x.graph, 1);
-  const Term output = centred * spread(scale, space, x) + along(parameter_or(bias, parameters, *x.graph, 0), 1, x);
+  Dims dims = with_extent(x.dims(), {1}, channels / groups);
+  dims.insert(dims.begin() + 1, groups);
+  const Dims axes = ir::sequence(x.rank() - 1, 2);
+  const Moments moments(ir::reshape(x, dims), axes);
+  const Term inverse = inverse_deviation(moments.variance, epsilon);
+  Term output = ir::reshape(moments.centred * spread(inverse, axes, moments.centred), x.dims());
+  if (weight) output = output * along(widen_exactly(*weight, parameters), 1, x);
+  if (bias) output = output + along(widen_exactly(*bias, parameters), 1, x);
   return {laid_out(cast(output, input.value.dtype()), suggested_format(input)),
-          laid_out(cast(centre, parameters.dtype)), laid_out(cast(inverse, parameters.dtype))};
+          laid_out(cast(moments.centre, parameters.dtype)), laid_out(cast(inverse, parameters.dtype))};
 }
 
 // Sums over space once, for each channel of each sample. All else is arithmetic on those small sums.

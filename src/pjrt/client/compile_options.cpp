@@ -23,11 +23,14 @@ std::string turn_off(const std::string& flag) {
 
 }  // namespace
 
-std::string compile_options(int64_t device_id) {
-  const std::string assignment = field(/*replica_count*/ 1, 1) + field(/*computation_count*/ 2, 1) +
-                                 field(/*computation_devices*/ 3, field(/*replica_device_ids*/ 1, device_id));
+std::string compile_options(std::span<const int64_t> device_ids) {
+  const int64_t replicas = std::ssize(device_ids);
+  std::string devices;
+  for (const int64_t id : device_ids) devices += field(/*replica_device_ids*/ 1, id);
+  const std::string assignment = field(/*replica_count*/ 1, replicas) + field(/*computation_count*/ 2, 1) +
+                                 field(/*computation_devices*/ 3, devices);
   const std::string build = field(/*device_ordinal, which then follows from the assignment*/ 1, -1) +
-                            field(/*num_replicas*/ 4, 1) + field(/*num_partitions*/ 5, 1) +
+                            field(/*num_replicas*/ 4, replicas) + field(/*num_partitions*/ 5, 1) +
                             field(/*device_assignment*/ 9, assignment);
   // The first flag lets XLA skip a rounding to a half, and the second lets Max and Min lose a NaN.
   return field(/*executable_build_options*/ 3, build) + turn_off("xla_allow_excess_precision") +

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 namespace lazuli::pjrt {
 
-// For one replica, on the device with this id.
-std::string compile_options(int64_t device_id);
+// For one replica on each of the devices with these ids.
+std::string compile_options(std::span<const int64_t> device_ids);
 
 }  // namespace lazuli::pjrt

@@ -1,5 +1,6 @@
 // A PJRT client's devices behind `backend::Device`.
 #include "pjrt/client/buffer.h"
+#include "pjrt/client/collective.h"
 #include "pjrt/client/program.h"
 #include "pjrt/plugin.h"
 #include "pjrt/stages.h"
@@ -72,6 +73,17 @@ class Device final : public backend::Device {
                                                std::span<const backend::Donation> donations) override {
     const stablehlo::Options options{graph.precision, traits().is_accelerator};
     return std::make_unique<Executable>(context_, graph, std::ssize(inputs), donations, options);
+  }
+
+  std::unique_ptr<backend::Executable> compile_for_ranks(const ir::Graph& graph,
+                                                         std::span<backend::Device* const> ranks) override {
+    std::vector<std::shared_ptr<Context>> contexts;
+    for (backend::Device* const rank : ranks) {
+      const auto* const device = dynamic_cast<Device*>(rank);
+      if (device == nullptr || device->context_->client() != context_->client()) return nullptr;
+      contexts.push_back(device->context_);
+    }
+    return std::make_unique<Collective>(contexts, graph, stablehlo::Options{.is_accelerator = traits().is_accelerator});
   }
 
   // XLA maps a few regions for each kernel that it makes for the CPU, and crashes when the system refuses one.

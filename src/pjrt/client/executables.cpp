@@ -58,8 +58,8 @@ std::string serialize(const Owned<PJRT_LoadedExecutable>& executable) {
 
 }  // namespace
 
-Owned<PJRT_LoadedExecutable> load_or_compile(const Context& context, std::string module) {
-  const std::string options = compile_options(context.device_id());
+Owned<PJRT_LoadedExecutable> load_or_compile(const Context& context, std::string module, const ir::Dims& device_ids) {
+  const std::string options = compile_options(device_ids);
   DiskCache* const cache = disk_cache();
   if (cache == nullptr) return compile(context, options, module);
 

@@ -5,7 +5,8 @@
 
 namespace lazuli::pjrt {
 
-Owned<PJRT_LoadedExecutable> load_or_compile(const Context& context, std::string module);
+// With a replica on each of the devices that have these ids.
+Owned<PJRT_LoadedExecutable> load_or_compile(const Context& context, std::string module, const ir::Dims& device_ids);
 
 // The part of a loaded executable that is not tied to a device.
 Owned<PJRT_Executable> code_of(const Owned<PJRT_LoadedExecutable>& executable);

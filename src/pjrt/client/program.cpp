@@ -17,7 +17,7 @@ Program::Program(std::shared_ptr<Context> context, const ir::Graph& graph, std::
                  const stablehlo::Options& options)
     : context_(std::move(context)),
       module_(translate(graph, donations, options)),
-      executable_(load_or_compile(*context_, std::move(module_.text))),
+      executable_(load_or_compile(*context_, std::move(module_.text), {context_->device_id()})),
       is_accelerator_(options.is_accelerator) {
   for (const ir::Id output : graph.outputs) working_bytes_ += output_types_.emplace_back(graph[output].type).bytes();
   const std::vector<bool> live = live_nodes(graph);

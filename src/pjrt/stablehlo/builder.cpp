@@ -51,10 +51,17 @@ Function::Attribute precision_config(ir::Precision precision) {
   return {"precision_config", concat("[", each, ", ", each, "]")};
 }
 
+// `entries` are in row-major order.
+std::string table(const Dims& entries, int64_t columns) {
+  const int64_t rows = std::ssize(entries) / columns;
+  const auto row = [&](int64_t i) { return ir::to_string(ir::pick(entries, ir::sequence(columns, i * columns))); };
+  return concat("dense<[", listed(ir::sequence(rows), row), "]> : tensor<", rows, "x", columns, "xi64>");
+}
+
 Function::Attribute padding(const Dims& low, const Dims& high) {
-  const auto margins = [&](int64_t axis) { return ir::to_string(Dims{low[axis], high[axis]}); };
-  return {"padding",
-          concat("dense<[", listed(ir::sequence(std::ssize(low)), margins), "]> : tensor<", low.size(), "x2xi64>")};
+  Dims margins;
+  for (size_t axis = 0; axis < low.size(); ++axis) margins = ir::join(margins, {low[axis], high[axis]});
+  return {"padding", table(margins, 2)};
 }
 
 // Floats are written by their bits, which is exact and covers infinities and NaN.
@@ -293,6 +300,25 @@ Tensor reduce_window(const Tensor& x, const Tensor& identity, const Dims& size, 
                  {"window_dilations", array(dilation)},
                  padding(low, zeros)},
                 combiner);
+}
+
+Tensor replica_id(Function& function) { return function.add("stablehlo.replica_id", {DType::U32, {}}, {}); }
+
+Tensor all_reduce(const Tensor& x, int64_t ranks, const Combiner& combiner) {
+  return shaped("stablehlo.all_reduce", x.dims(), {x}, {{"replica_groups", table(ir::sequence(ranks), ranks)}},
+                combiner);
+}
+
+Tensor all_to_all(const Tensor& x, int64_t ranks) {
+  return shaped("stablehlo.all_to_all", x.dims(), {x},
+                {{"split_dimension", integer(0)},
+                 {"concat_dimension", integer(0)},
+                 {"split_count", integer(ranks)},
+                 {"replica_groups", table(ir::sequence(ranks), ranks)}});
+}
+
+Tensor collective_permute(const Tensor& x, const Dims& pairs) {
+  return shaped("stablehlo.collective_permute", x.dims(), {x}, {{"source_target_pairs", table(pairs, 2)}});
 }
 
 std::vector<Tensor> fft(std::string_view kind, const std::vector<Tensor>& parts, int64_t length) {

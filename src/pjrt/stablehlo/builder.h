@@ -111,6 +111,13 @@ Tensor sort_by_key(const Tensor& keys, const Tensor& values, int64_t axis);
 // `kind` is "FFT", "RFFT" or "IRFFT", and `length` that of the longer side.
 std::vector<Tensor> fft(std::string_view kind, const std::vector<Tensor>& parts, int64_t length);
 
+// These are among `ranks` replicas.
+Tensor replica_id(Function& function);
+Tensor all_reduce(const Tensor& x, int64_t ranks, const Combiner& combiner);
+// Splits and joins the first axis.
+Tensor all_to_all(const Tensor& x, int64_t ranks);
+Tensor collective_permute(const Tensor& x, const Dims& pairs);
+
 Tensor dot(const Tensor& lhs, const Tensor& rhs, const ir::Contraction& contraction, const ir::Type& type,
            ir::Precision precision);
 

@@ -27,6 +27,9 @@ Tensor update_region(const Tensor& base, const Tensor& update, const ir::Region&
 // sweeps.cpp: Argsort, Scan, Recurrence and Fourier.
 Tensor sweep(const ir::Node& node, std::span<const Tensor> operands, const Options& options);
 
+// collectives.cpp
+Tensor exchange(const Tensor& x, const ir::Collective& collective);
+
 // products.cpp: Dot, Conv and its gradients.
 Tensor product(const ir::Node& node, const Tensor& first, const Tensor& second, const Options& options);
 

@@ -1,4 +1,6 @@
+#include <cmath>
 #include "ir/build.h"
+
 #include "pjrt/stablehlo/primitives.h"
 
 namespace lazuli::pjrt::stablehlo {
@@ -40,7 +42,8 @@ Tensor recurrence(const Tensor& factors, const Tensor& terms, int64_t axis) {
                      pad(odd, zero, along(odd, axis, 1, 2), terms.dims())});
 }
 
-Tensor fourier(const Tensor& x, const Dims& dims) {
+// From [lines, elements, parts] to `dims`. The transform is the inverse only if the result is real.
+Tensor transform_lines(const Tensor& x, const Dims& dims) {
   std::vector<Tensor> parts;
   parts.reserve(2);
   for (int64_t part = 0; part < x.dim(2); ++part) {
@@ -57,11 +60,40 @@ Tensor fourier(const Tensor& x, const Dims& dims) {
   return concatenate({reshape(parts[0], with(dims, 2, 1)), reshape(parts[1], with(dims, 2, 1))}, 2);
 }
 
+Tensor transform_axis(const Tensor& x, int64_t axis, int64_t length, int64_t parts) {
+  const int64_t last = x.rank() - 1;
+  const Dims order = ir::join(ir::other_axes(x.rank(), {axis, last}), {axis, last});
+  const int64_t lines = x.type.elements() / x.dim(axis) / x.dim(last);
+  const Tensor result =
+      transform_lines(reshape(transpose(x, order), {lines, x.dim(axis), x.dim(last)}), {lines, length, parts});
+  const Dims dims = with(with(x.dims(), axis, length), last, parts);
+  return transpose(reshape(result, ir::pick(dims, order)), ir::inverse_permutation(order));
+}
+
+// One axis at a time, since StableHLO's own transform takes at most three.
+Tensor fourier(Tensor x, const Dims& dims, const ir::Transform& transform) {
+  const int64_t parts = x.rank() - 1;
+  const int64_t last = parts - 1;
+  const auto size = static_cast<double>(ir::product(with(dims[parts] == 1 ? dims : with(x.dims(), parts, 1), 0, 1)));
+  if (x.dim(parts) == 1 && x.dim(last) == dims[last]) x = concatenate({x, full_like(x, 0.0)}, parts);
+  const int64_t complex_axes = x.dim(parts) == dims[parts] ? last : last - 1;
+  if (x.dim(parts) == 1) x = transform_axis(x, last, dims[last], 2);
+  // Exchanging the parts before and after turns the forward transform into the inverse.
+  const auto turned = [&](const Tensor& y) { return transform.inverse && complex_axes > 0 ? reverse(y, {parts}) : y; };
+  x = turned(x);
+  for (int64_t axis = 1; axis <= complex_axes; ++axis) x = transform_axis(x, axis, x.dim(axis), 2);
+  x = turned(x);
+  if (dims[parts] == 1) x = transform_axis(x, last, dims[last], 1);
+  using enum ir::Transform::Divisor;
+  if (transform.divisor == One) return x;
+  return map("multiply", {x, full_like(x, 1 / (transform.divisor == Size ? size : std::sqrt(size)))});
+}
+
 }  // namespace
 
 Tensor sweep(const ir::Node& node, std::span<const Tensor> operands, const Options& options) {
   const int64_t axis = axis_of(node);
-  if (node.op == Op::Fourier) return fourier(operands[0], node.type.dims);
+  if (node.op == Op::Fourier) return fourier(operands[0], node.type.dims, ir::Transform::of(node));
   if (node.op == Op::Argsort) return argsort(operands[0], axis, node.type.dims);
   const bool rounds = node.op == Op::Recurrence || combiner_of(node) == Op::Add || combiner_of(node) == Op::Mul;
   const DType wide = node.type.dtype == DType::F32 && rounds && !options.is_accelerator ? DType::F64 : node.type.dtype;

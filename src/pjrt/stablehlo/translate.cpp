@@ -116,6 +116,7 @@ class Translator {
       case Op::Barrier: return held_back(x, operands[1]);
       case Op::Scatter: return scatter(graph_, node, operands);
       case Op::Reduce: return reduced(node);
+      case Op::Exchange: return exchange(x, ir::Collective::of(node));
       case Op::Dot:
       case Op::Conv:
       case Op::ConvInputGrad:

@@ -189,7 +189,12 @@ class Generator {
   Value heavy(Value x) {
     if (x.rank() == 0) return x;
     Dims axes = some_axes(x.rank(), 1);
-    switch (below(10)) {
+    switch (below(11)) {
+      case 10: {
+        const Value lengths = convert(partner({1 + extent()}), DType::I64);
+        const Value ends = scan(Op::Add, unary(Op::Abs, lengths), 0);
+        return tamed(sum_segments(x, ends - full_like(ends, below(3))));
+      }
       case 0: return tamed(reduce(one_of<Op>({Op::Add, Op::Max, Op::Min}), x, x.elements() == 0 ? Dims{} : axes));
       case 1: {
         // As a normalisation does.

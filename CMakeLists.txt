@@ -69,6 +69,7 @@ lazuli_library(discovery)
 lazuli_library(trace)
 lazuli_library(explain)
 lazuli_library(device USES pytorch)
+lazuli_library(distributed USES pytorch)
 lazuli_library(jit SOURCES python/llvmlite_jit.cpp USES pytorch)
 lazuli_library(python EXCEPT python/llvmlite_jit.cpp USES pytorch)
 
@@ -77,7 +78,8 @@ set(LAZULI_CORE lazuli_support lazuli_ir lazuli_passes lazuli_lowering lazuli_ba
                 lazuli_pjrt lazuli_trace lazuli_jit ${CMAKE_DL_LIBS})
 
 Python_add_library(_XLAC MODULE WITH_SOABI)
-target_link_libraries(_XLAC PRIVATE ${LAZULI_CORE} lazuli_discovery lazuli_explain lazuli_device lazuli_python pytorch)
+target_link_libraries(_XLAC PRIVATE ${LAZULI_CORE} lazuli_discovery lazuli_explain lazuli_device lazuli_distributed
+                                    lazuli_python pytorch)
 if(NOT SKBUILD)
   set_target_properties(_XLAC PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/torch_xla)
 endif()

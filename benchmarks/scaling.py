@@ -85,6 +85,31 @@ def planning(turns: int) -> None:
     print(f"{turns} turns: {short:.3f} s; {10 * turns} turns: {long:.3f} s; ratio {long / short:.1f}")
 
 
+def recording(calls: int) -> None:
+    """Times the recording of tiny ops that have been seen before, beside eager's running of them."""
+    ops: dict[str, Callable[[torch.Tensor], object]] = {
+        "x * x": lambda x: x * x,
+        "x + 2": lambda x: x + 2,
+        "x @ x": lambda x: x @ x,
+        "x.relu_()": torch.Tensor.relu_,
+        "x.sum(1)": lambda x: x.sum(1),
+        "x.t()": torch.Tensor.t,
+    }
+
+    def microseconds(op: Callable[[torch.Tensor], object], device: str) -> float:
+        x = torch.ones(2, 2, device=device)
+        with torch_xla.compile(full_graph=True):
+            start = time.perf_counter()
+            for _ in range(calls):
+                op(x)
+            return (time.perf_counter() - start) / calls * 1e6
+
+    for name, op in ops.items():
+        rounds = [(microseconds(op, "xla"), microseconds(op, "cpu")) for _ in range(9)]
+        ours, eager = map(min, zip(*rounds, strict=True))
+        print(f"{name}: {ours:.2f} us, against eager's {eager:.2f}; ratio {ours / eager:.2f}")
+
+
 def habits(name: str, rounds: int) -> None:
     """Times a workload that syncs at each step, one that never does, and one that reads each step's result."""
     step = WORKLOADS[name]("xla", lambda function: function)
@@ -156,6 +181,7 @@ def main(words: list[str] | None = None) -> None:
         (steps, "count", 100_000),
         (shapes, "count", 10_000),
         (planning, "turns", 1000),
+        (recording, "calls", 500),
         (habits, "rounds", 7),
         (lengths, "count", 6),
     ):

@@ -1,8 +1,8 @@
-"""The process's devices, its disk cache, and where it stands among replicas. It is the only replica."""
+"""The process's devices, its disk cache, and where it stands among the ranks."""
 
 import os
 
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _world
 
 
 def device_type() -> str:
@@ -33,35 +33,44 @@ def addressable_device_count() -> int:
 
 
 def local_device_count() -> int:
-    return addressable_device_count()
+    """Of this host."""
+    return local_process_count() * addressable_device_count()
 
 
 def global_device_count() -> int:
-    return addressable_device_count()
+    return process_count() * addressable_device_count()
 
 
 def global_runtime_device_count() -> int:
-    return addressable_device_count()
+    return global_device_count()
 
 
 def world_size() -> int:
-    return 1
+    return _world.current().size
 
 
 def global_ordinal() -> int:
-    return 0
+    return _world.current().rank
 
 
 def local_ordinal() -> int:
-    return 0
+    return _world.current().local_rank
+
+
+def host_index() -> int:
+    return _world.current().host
 
 
 def process_count() -> int:
-    return 1
+    return 1 if _world.current().devices else world_size()
+
+
+def local_process_count() -> int:
+    return 1 if _world.current().devices else _world.current().local_size
 
 
 def process_index() -> int:
-    return 0
+    return 0 if _world.current().devices else global_ordinal()
 
 
 def is_spmd() -> bool:

@@ -1,6 +1,5 @@
 #include "device/session.h"
 
-#include <ATen/Parallel.h>
 #include <Python.h>
 #include <c10/util/Exception.h>
 
@@ -31,7 +30,6 @@ struct Session {
   std::atomic<c10::DeviceIndex> device_count = 0;
   std::atomic<bool> expects_cpu_device = false;
   std::atomic<bool> is_eager = false;
-  bool has_lost_threads = false;
 
   Factories factories;
   std::optional<backend::Inventory> inventory;
@@ -74,13 +72,6 @@ struct Session {
     started = true;
   }
 
-  void forget_lost_threads() {
-    if (!has_lost_threads) [[likely]]
-      return;
-    has_lost_threads = false;
-    at::set_num_threads(1);
-  }
-
   template <typename Work>
   void for_each_runtime(const Work& work) {
     for (const auto& runtime :
@@ -114,7 +105,6 @@ void run_pending(trace::Runtime& runtime) {
               "Unexpected execution happens inside the compiled function, which has full_graph=True: ",
               trace::FlushCause::current());
   for (Region& region : regions) region.add(runtime.tape());
-  session().forget_lost_threads();
   const HostScope scope;
   runtime.flush();
 }
@@ -188,11 +178,8 @@ void unlock_runtime() {
   session().mutex.unlock();
 }
 
-void note_lost_threads() { session().has_lost_threads = true; }
-
 trace::Runtime& locked_runtime(c10::DeviceIndex index) {
   Session& state = session();
-  state.forget_lost_threads();
   if (index >= state.device_count || !state.runtimes[index]) [[unlikely]] {
     state.start(index);
   }

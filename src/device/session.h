@@ -45,9 +45,6 @@ void set_executor(Executor executor);
 
 void lock_runtime();
 void unlock_runtime();
-// In the child of a fork, which has none of the threads in the forking thread's pool: the device's first use will tell
-// PyTorch to do without them.
-void note_lost_threads();
 
 // Throws the c10 error that becomes the Python exception of the error's kind.
 [[noreturn]] void raise_in_pytorch(const UserError& error);

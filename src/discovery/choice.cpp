@@ -47,7 +47,9 @@ std::string cuda_version(int version) { return concat(version / 1000, ".", versi
 
 class Chooser {
  public:
-  Chooser(const DeviceSettings& settings, const Folders& folders) : settings_(settings), folders_(folders) {}
+  Chooser(DeviceSettings settings, const Folders& folders) : settings_(std::move(settings)), folders_(folders) {
+    if (settings_.local_rank) settings_.cpu_count = 1;
+  }
 
   Inventory run() {
     if (!settings_.xrt_variables.empty()) {
@@ -127,6 +129,7 @@ class Chooser {
 
   void open_tpu() {
     if (count_tpu_chips() == 0) refuse("this machine has no TPU", "Run on a TPU VM");
+    if (settings_.local_rank > 0) refuse("processes cannot share a host's TPU", "Use DataParallel, in one process");
     open({library_of(kTpu, "Run pip install \".[tpu]\" in Lazuli's source folder")}, "TPU", std::nullopt);
   }
 
@@ -151,14 +154,20 @@ class Chooser {
     if (count > cards.count) {
       refuse(concat("GPU_NUM_DEVICES is ", count, " and the driver shows only ", cards.count), "Lower it");
     }
+    const ir::Dims visible =
+        settings_.local_rank ? ir::Dims{static_cast<int64_t>(*settings_.local_rank)} : ir::sequence(count);
+    if (visible.back() >= count) {
+      refuse(concat("this is process ", visible.back(), " of its host, which has ", count, " card(s)"),
+             "Start one process a card");
+    }
     const auto share =
         static_cast<float>(settings_.memory_limit.value_or(cards.bytes)) / static_cast<float>(cards.bytes);
     // By default the plug-in takes three quarters of each card at once.
     open({cuda_library(cards),
           {{"preallocate", false},
            {"memory_fraction", std::min(kUsableShareOfCard, share)},
-           {"visible_devices", ir::sequence(count)}}},
-         "CUDA", count);
+           {"visible_devices", visible}}},
+         "CUDA", visible.size());
   }
 
   void open(pjrt::PluginRequest request, std::string_view expected_kind, std::optional<size_t> count) {
@@ -184,7 +193,7 @@ class Chooser {
     inventory_.reason += concat("; the plug-in is ", request.path, " (", plugin.version, ")");
   }
 
-  const DeviceSettings& settings_;
+  DeviceSettings settings_;
   const Folders& folders_;
   Inventory inventory_;
 };

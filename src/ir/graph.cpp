@@ -79,7 +79,7 @@ std::string to_string(const Graph& graph) {
     } else {
       const bool combines = node.op == Op::Reduce || node.op == Op::Scatter || node.op == Op::Scan;
       if (combines) text << ' ' << info(combiner_of(node)).name;
-      const size_t shown = combines ? 1 : node.attributes.size();
+      const size_t shown = combines ? 1 : node.attributes.lists().size();
       for (size_t i = 0; i < shown; ++i) text << ' ' << to_string(node.attributes[i]);
     }
     text << '\n';

@@ -1,6 +1,8 @@
 // A graph is a list of nodes in which operands come first, with the values it returns and the checks it makes.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,12 +17,30 @@ namespace lazuli::ir {
 using Id = int32_t;
 using Operands = SmallVector<Id, 4>;
 
+// Lists of numbers that never change. Each pass copies every node, and the copies share these.
+class Attributes {
+ public:
+  Attributes() = default;
+  Attributes(std::initializer_list<Dims> lists) : Attributes(std::vector(lists)) {}
+  Attributes(std::vector<Dims> lists)
+      : lists_(lists.empty() ? nullptr : std::make_shared<const std::vector<Dims>>(std::move(lists))) {}
+
+  std::span<const Dims> lists() const { return lists_ ? std::span(*lists_) : std::span<const Dims>(); }
+  const Dims& operator[](size_t position) const { return (*lists_)[position]; }
+  bool operator==(const Attributes& other) const {
+    return lists_ == other.lists_ || std::ranges::equal(lists(), other.lists());
+  }
+
+ private:
+  std::shared_ptr<const std::vector<Dims>> lists_;
+};
+
 // Every primitive is this one type, with one result. `ir/attributes.h` names the attribute lists.
 struct Node {
   Op op;
   Type type;
   Operands operands;
-  std::vector<Dims> attributes;
+  Attributes attributes;
   // For people: the user's op that it comes from, if any. It has no part in what the node means.
   std::string_view origin;
 

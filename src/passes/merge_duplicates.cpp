@@ -10,7 +10,7 @@ namespace {
 uint64_t hash_of(const ir::Node& node) {
   uint64_t hash = hash_mix(static_cast<uint64_t>(node.op), WordsHash()(node.operands));
   hash = hash_mix(hash, WordsHash()(node.type.dims));
-  for (const ir::Dims& list : node.attributes) hash = hash_mix(hash, WordsHash()(list));
+  for (const ir::Dims& list : node.attributes.lists()) hash = hash_mix(hash, WordsHash()(list));
   return hash;
 }
 

@@ -30,7 +30,8 @@ struct Term {
 
   // Equal for the terms that can be merged.
   auto kind() const {
-    return std::tuple(order, product.node().attributes, product.operand(0).dims(), product.operand(1).dims());
+    return std::tuple(order, ir::Contraction::of(product.node()).lists(), product.operand(0).dims(),
+                      product.operand(1).dims());
   }
 
   Value product;

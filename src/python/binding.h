@@ -24,5 +24,6 @@ inline const trace::Contents& contents_of(const at::Tensor& tensor) {
 
 // All that is behind `torch_xla.debug`.
 void bind_debugging(py::module_& module);
+void bind_collectives(py::module_& module);
 
 }  // namespace lazuli::python

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/device.h"
+#include "cpu/runtime/libraries.h"
 #include "device/generator.h"
 #include "device/memory_ops.h"
 #include "device/registration.h"
@@ -79,6 +80,8 @@ void bind_runtime(py::module_& module) {
   module.def("is_eager_mode", &device::is_eager_mode);
   module.def("enter_region", &device::enter_region);
   define(module, "leave_region", &device::leave_region);
+  module.def("dismiss_threads", &cpu::dismiss_threads);
+  module.def("work_alone", &cpu::work_alone);
   define(module, "lock_runtime", &device::lock_runtime);
   define(module, "unlock_runtime", &device::unlock_runtime);
   define(module, "set_recomputing", &device::set_recomputing);
@@ -107,6 +110,7 @@ PYBIND11_MODULE(_XLAC, module) {
   bind_devices(module);
   bind_runtime(module);
   bind_debugging(module);
+  bind_collectives(module);
 }
 
 }  // namespace lazuli::python

@@ -131,10 +131,9 @@ Key key_without_starts(const ir::Graph& graph) {
     key.insert(key.end(), {static_cast<int64_t>(node.op), static_cast<int64_t>(node.type.dtype)});
     append_list(key, node.type.dims);
     append_list(key, node.operands);
-    key.push_back(std::ssize(node.attributes));
-    for (const Dims& list : has_region(node) ? std::vector<Dims>{ir::Region::of(node).step} : node.attributes) {
-      append_list(key, list);
-    }
+    key.push_back(std::ssize(node.attributes.lists()));
+    const ir::Attributes kept = has_region(node) ? ir::Attributes{ir::Region::of(node).step} : node.attributes;
+    for (const Dims& list : kept.lists()) append_list(key, list);
   }
   append_list(key, graph.outputs);
   for (const ir::Check& check : graph.checks) {

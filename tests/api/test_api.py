@@ -1,4 +1,5 @@
 import os
+import threading
 from collections import UserDict, namedtuple
 from dataclasses import dataclass
 
@@ -104,6 +105,34 @@ def test_the_loader_syncs_between_batches_and_at_the_end(period, syncs, device):
         assert [batch.item() for batch in loader] == [0, 1, 2, 3]
         assert metrics.counter_value("MarkStep") == epoch * syncs
     assert len(loader) == 4
+
+
+def test_the_loader_reads_ahead_within_its_bound_and_stops_when_it_is_dropped(device):
+    read, has_read_ahead = [], threading.Event()
+
+    def batches():
+        for number in range(100):
+            read.append(number)
+            if number == 2:
+                has_read_ahead.set()
+            yield torch.tensor(number)
+
+    threads = threading.active_count()
+    iterator = iter(MpDeviceLoader(batches(), device, loader_prefetch_size=2))
+    assert next(iterator).item() == 0 and has_read_ahead.wait(60)
+    del iterator
+    assert (read, threading.active_count()) == ([0, 1, 2], threads)
+
+
+def test_an_error_in_the_data_comes_after_the_good_batches(device):
+    seen = []
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(batch.item() for batch in MpDeviceLoader((torch.tensor(6 // n) for n in (3, 2, 0, 1)), device))
+    assert seen == [2, 3]
+
+
+def test_the_loader_can_stop_at_the_first_short_batch(device):
+    assert [len(batch) for batch in MpDeviceLoader(torch.ones(7).split(3), device, fixed_batch_size=True)] == [3, 3]
 
 
 def test_the_loader_refuses_what_it_cannot_do(device):

@@ -32,6 +32,20 @@ def test_the_settings_choose_in_any_letter_case(machine):
     ]
 
 
+def test_a_rank_gets_one_device(machine):
+    program = """each(
+        {"WORLD_SIZE": "2", "LOCAL_RANK": "1"}, {"WORLD_SIZE": "3", "LOCAL_RANK": "2"}, {"LOCAL_RANK": "1"},
+        {"PJRT_LOCAL_PROCESS_RANK": "1", "PJRT_DEVICE": "CPU", "CPU_NUM_DEVICES": "2"},
+    )"""
+    assert_each_has(
+        machine.install_plugin().run(program, FAKE_CARDS="2"),
+        "['CUDA:0', 'CPU:0']",
+        "this is process 2 of its host, which has 2 card(s)",
+        "['CUDA:0', 'CUDA:1', 'CPU:0']",
+        "['CPU:0']",
+    )
+
+
 def test_a_path_takes_any_other_plugin(machine):
     program = """each({}, {"PJRT_DEVICE": "library"}, {"PJRT_DEVICE": "CUDA"}, {"PJRT_DEVICE": "CPU"})"""
     lines = machine.run(program, PJRT_LIBRARY_PATH=str(machine.library), FAKE_PLATFORM="neuron")

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from torch_xla import _XLAC, _api
+from torch_xla import _XLAC, _api, _saving
 from torch_xla._patches.wrapping import Function, replaces
 
 # Among the built-in devices' priorities, which must all differ.
@@ -18,7 +18,7 @@ def apply() -> None:
     _pass_files_through_the_host()
     _swap_bytes_on_the_host()
     _make_sparse_tensors_with_new()
-    torch.serialization.register_package(_RESTORER_PRIORITY, _location_of, _restore)
+    torch.serialization.register_package(_RESTORER_PRIORITY, _saving.location_of, _restore)
 
 
 def _treat_as_having_storage(method: Function) -> None:
@@ -83,10 +83,6 @@ def _make_sparse_tensors_with_new() -> None:
         template = torch.empty(0, dtype=tensor.dtype, layout=tensor.layout)
         args_on_host = (value.cpu() if torch.is_tensor(value) else value for value in args)
         return original(template, *args_on_host, **kwargs).to(tensor.device)
-
-
-def _location_of(storage: Any) -> str | None:
-    return str(storage.device) if storage.device.type == "xla" else None
 
 
 def _restore(storage: Any, location: str) -> Any:

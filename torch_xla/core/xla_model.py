@@ -1,16 +1,39 @@
 """Helpers for training loops, usually imported as `xm`."""
 
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TextIO, TypedDict
+from typing import IO, Any, TextIO, TypedDict
 
 import torch
 
-from torch_xla import _XLAC, _api, debug, runtime
+from torch_xla import _XLAC, _api, _saving, debug, runtime
 from torch_xla._api import DeviceLike
+from torch_xla.core._collectives import (  # noqa: F401
+    REDUCE_AND,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_MUL,
+    REDUCE_OR,
+    REDUCE_SUM,
+    _fetch_gradients,
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast_master_param,
+    collective_broadcast,
+    collective_permute,
+    do_on_ordinals,
+    mesh_reduce,
+    recv,
+    reduce_gradients,
+    reduce_scatter,
+    rendezvous,
+    send,
+)
 
 _SEEDS = 1 << 32
 
@@ -102,8 +125,17 @@ def is_xla_tensor(tensor: torch.Tensor) -> bool:
     return tensor.device.type == "xla"
 
 
-def get_local_ordinal() -> int:
-    return runtime.local_ordinal()
+def get_ordinal(defval: int = 0) -> int:
+    """This rank's number, or `defval` if it is alone."""
+    return runtime.global_ordinal() if runtime.world_size() > 1 else defval
+
+
+def xrt_world_size(defval: int = 1) -> int:
+    return runtime.world_size() if runtime.world_size() > 1 else defval
+
+
+def get_local_ordinal(defval: int = 0) -> int:
+    return runtime.local_ordinal() if runtime.world_size() > 1 else defval
 
 
 def is_master_ordinal(local: bool = True) -> bool:
@@ -134,11 +166,28 @@ def optimizer_step(
     groups: Sequence[Sequence[int]] | None = None,
     pin_layout: bool = True,
 ) -> Any:
-    """Steps the optimizer, syncs if `barrier`, and returns what the step did. One replica has nothing to average."""
+    """Averages the gradients over the ranks, steps, syncs if `barrier`, and returns what the step did."""
+    reduce_gradients(optimizer, groups)
     result = optimizer.step(**(optimizer_args or {}))
     if barrier:
         _api.sync()
     return result
+
+
+def save(
+    data: Any, file_or_path: _saving.PathLike | IO[bytes], master_only: bool = True, global_master: bool = False
+) -> None:
+    """`torch.save`, with our tensors as CPU tensors, on the first rank of each host. No rank waits for another.
+
+    A file at the path stays whole until the new one is. With `global_master`, only the first rank of all writes.
+    """
+    if not _saving.is_writer(master_only, global_master):
+        return
+    if isinstance(file_or_path, str | os.PathLike):
+        with _saving.replacing(file_or_path) as file:
+            _saving.save_as_cpu(data, file)
+    else:
+        _saving.save_as_cpu(data, file_or_path)
 
 
 def add_step_closure(closure: Callable[..., object], args: Iterable[object] = (), run_async: bool = False) -> None:

@@ -6,6 +6,7 @@
 #include <ATen/ops/_fft_r2c.h>
 #include <ATen/ops/from_blob.h>
 #include <dlfcn.h>
+#include <omp.h>
 
 #include "support/error.h"
 
@@ -15,6 +16,13 @@ int64_t thread_count() { return at::get_num_threads(); }
 
 void parallel_for(int64_t tasks, int64_t grain, const TaskRange& run) {
   at::parallel_for(0, tasks, grain, [&](int64_t begin, int64_t end) { run(at::get_thread_num(), begin, end); });
+}
+
+void dismiss_threads() { omp_pause_resource_all(omp_pause_soft); }
+
+void work_alone() {
+  at::internal::lazy_init_num_threads();
+  omp_set_num_threads(1);
 }
 
 void copy_to_row_major(const ir::Type& type, const ir::Dims& strides, const void* from, void* to) {

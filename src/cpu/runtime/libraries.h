@@ -16,6 +16,12 @@ int64_t thread_count();
 using TaskRange = std::function<void(int64_t thread, int64_t begin, int64_t end)>;
 void parallel_for(int64_t tasks, int64_t grain, const TaskRange& run);
 
+// Ends the threads that help the calling one, which start again when they are next needed. The child of a fork would
+// wait for ever for those of its parent.
+void dismiss_threads();
+// Leaves the calling thread without helpers from now on, in PyTorch's kernels too.
+void work_alone();
+
 void copy_to_row_major(const ir::Type& type, const ir::Dims& strides, const void* from, void* to);
 
 // `ir::fourier` in row-major memory. PyTorch's kernel always allocates its own result.

@@ -1,3 +1,4 @@
+#include "ir/build.h"
 #include "pjrt/stablehlo/primitives.h"
 
 namespace lazuli::pjrt::stablehlo {
@@ -14,13 +15,21 @@ Tensor broadcast_from(const Tensor& x, int64_t root, int64_t ranks) {
                  x.dtype());
 }
 
+// XLA's collectives have no bitwise reductions, so for those each rank takes all the values.
+Tensor combined(const Tensor& x, ir::Op op, int64_t ranks) {
+  if (info(op).domain != ir::Domain::Bits) return all_reduce(x, ranks, combiner(op));
+  const Tensor all = all_to_all(broadcast(x, ir::join({ranks}, x.dims()), ir::sequence(x.rank(), 1)), ranks);
+  return reduce(all, constant(*x.function, {x.dtype(), {}}, op == ir::Op::And ? ir::identity(op, x.dtype()) : 0), {0},
+                combiner(op));
+}
+
 }  // namespace
 
 Tensor exchange(const Tensor& x, const ir::Collective& collective) {
   using enum ir::Collective::Pattern;
   if (x.dtype() == DType::Bool) return convert(exchange(convert(x, DType::U8), collective), DType::Bool);
   switch (collective.pattern) {
-    case Reduce: return all_reduce(x, collective.ranks, combiner(collective.combiner));
+    case Reduce: return combined(x, collective.combiner, collective.ranks);
     case Broadcast: return broadcast_from(x, collective.peers[0], collective.ranks);
     case AllToAll: return all_to_all(x, collective.ranks);
     case Permute: return collective_permute(x, collective.peers);

@@ -115,6 +115,10 @@ ir::Collective message(const Ranks& ranks, Pattern pattern, int64_t peer, int64_
 
 at::Tensor all_reduce(const Ranks& ranks, const at::Tensor& tensor, std::string_view reduction, double scale) {
   const ir::Collective collective{Pattern::Reduce, combiner_for(reduction, tensor)};
+  // Scaling first costs nothing where the terms are computed, and keeps a mean of halves from overflowing.
+  if (scale != 1 && collective.combiner == Op::Add && tensor.is_floating_point()) {
+    return ranks.exchange(tensor.detach().mul(scale), collective);
+  }
   // Gloo has no arithmetic on these two.
   const c10::ScalarType type = tensor.scalar_type();
   const at::Tensor result =

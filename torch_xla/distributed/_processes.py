@@ -117,6 +117,7 @@ class Launch:
 def _be_rank(
     function: Callable[..., object], args: Sequence[Any], rank: int, count: int, threads: int, folder: str, report: Any
 ) -> None:
+    parent = os.getppid()
     os.setpgrp()
     # In a group of its own, it would otherwise be stopped for writing to some terminals.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
@@ -134,7 +135,11 @@ def _be_rank(
         raise
     except BaseException:
         sys.stdout.flush()
-        report.send(traceback.format_exc())
+        with contextlib.suppress(BrokenPipeError):
+            report.send(traceback.format_exc())
+        # The parent's death may be the cause, and then nobody else will end what this rank has started.
+        if os.getppid() != parent:
+            os.killpg(0, signal.SIGKILL)
         sys.exit(1)
 
 

@@ -25,7 +25,6 @@ constexpr int64_t kLongestTileSide = 12;
 constexpr int64_t kPlainTileSide = 8;
 // Columns are reduced a few vectors at a time, for whole cache lines and independent sums, if the code stays small.
 constexpr int64_t kColumnUnroll = 4;
-
 constexpr int64_t kMostUnrolledExpressions = 160;
 constexpr int64_t kLinesThatStayInCache = 256;
 constexpr int64_t kBytesInCache = 16 << 20;

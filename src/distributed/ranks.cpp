@@ -1,5 +1,8 @@
 #include "distributed/ranks.h"
 
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
+
 #include <array>
 
 #include "device/access.h"
@@ -93,9 +96,7 @@ at::Tensor Ranks::exchange(const at::Tensor& tensor, ir::Collective collective) 
   const at::Tensor plain = tensor.detach().resolve_conj().resolve_neg();
   TORCH_CHECK_TYPE(plain.layout() == c10::kStrided, "A collective takes dense tensors, but got a ", plain.layout(),
                    " one");
-  if (device::has_pairs(plain)) {
-    return device::from_stored_pairs(exchange(device::stored_elements(plain), std::move(collective)));
-  }
+  if (plain.is_complex()) return at::view_as_complex(exchange(at::view_as_real(plain), std::move(collective)));
   TORCH_CHECK_TYPE(device::is_plain(plain), "A collective cannot take a tensor of type ", plain.scalar_type());
   if (plain.numel() == 0 || !group_) return plain.clone(at::MemoryFormat::Contiguous);
   collective.ranks = size_;

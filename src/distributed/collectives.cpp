@@ -121,7 +121,7 @@ at::Tensor all_reduce(const Ranks& ranks, const at::Tensor& tensor, std::string_
   }
   // Gloo has no arithmetic on these two.
   const c10::ScalarType type = tensor.scalar_type();
-  const at::Tensor result =
+  at::Tensor result =
       ranks.exchange(tensor.to(type == at::kBool    ? at::kByte
                                : type == at::kShort ? at::kInt
                                                     : type),

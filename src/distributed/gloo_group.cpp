@@ -81,16 +81,17 @@ backend::Transfer GlooGroup::start(const ir::Collective& collective, const ir::T
                                    std::shared_ptr<std::byte> elements) {
   const std::string purpose = describe(collective, type);
   if (!collective.is_between_two()) {
-    return enqueue({}, purpose, [=, this, elements = std::move(elements)] {
-      agree(purpose);
-      move_among_all(collective, at::from_blob(elements.get(), {type.elements()}, device::scalar_type(type.dtype)));
-    });
+    return enqueue(
+        {}, purpose, [this, purpose = purpose, collective = collective, type = type, elements = std::move(elements)] {
+          agree(purpose);
+          move_among_all(collective, at::from_blob(elements.get(), {type.elements()}, device::scalar_type(type.dtype)));
+        });
   }
   const Lane lane = ir::join({static_cast<int64_t>(collective.pattern)}, collective.peers);
   const auto peer = static_cast<int>(collective.peers[0]);
   const auto tag = static_cast<int>(collective.peers[1]);
   if (collective.pattern == Pattern::Receive) {
-    return enqueue(lane, purpose, [=, this, elements = std::move(elements)] {
+    return enqueue(lane, purpose, [=, this, purpose = purpose, type = type, elements = std::move(elements)] {
       std::string theirs = padded("");
       std::vector parts = {bytes_of(theirs)};
       gloo_->recv(parts, peer, tag)->wait();
@@ -110,8 +111,8 @@ backend::Transfer GlooGroup::start(const ir::Collective& collective, const ir::T
   return ended(failure_);
 }
 
-backend::Transfer GlooGroup::meet(std::string purpose) {
-  return enqueue({}, purpose, [this, purpose] { agree(purpose); });
+backend::Transfer GlooGroup::meet(const std::string& purpose) {
+  return enqueue({}, purpose, [this, purpose = purpose] { agree(purpose); });
 }
 
 void GlooGroup::give_up(std::string_view cause) {
@@ -137,7 +138,7 @@ void GlooGroup::close() {
 }
 
 backend::Transfer GlooGroup::post(const Lane& lane, std::packaged_task<void()> job) {
-  if (!busy_.contains(lane)) std::thread([self = shared_from_this(), lane] { self->serve(lane); }).detach();
+  if (!busy_.contains(lane)) std::thread([self = shared_from_this(), lane = lane] { self->serve(lane); }).detach();
   Queue& queue = busy_[lane];
   queue.last = job.get_future();
   queue.jobs.push_back(std::move(job));

@@ -31,7 +31,7 @@ class GlooGroup final : public backend::Group, public std::enable_shared_from_th
   void give_up(std::string_view cause) override;
 
   // Ends once all ranks have come with the same purpose.
-  backend::Transfer meet(std::string purpose);
+  backend::Transfer meet(const std::string& purpose);
   // Waits until this rank's sends have arrived, and then leaves. Throws if one did not.
   void close();
 
